@@ -1,0 +1,1 @@
+//! In-memory CounterStore drivers: moka and a sharded table.

@@ -1,0 +1,1 @@
+//! A CounterStore driver for Redis and Valkey.

@@ -1,0 +1,1 @@
+//! A durable, embedded CounterStore driver on sled.

@@ -1,0 +1,28 @@
+//! The semantics as pure code, for drivers to call.
+//!
+//! A driver over an embedded or transactional store applies a list in four steps:
+//!
+//! 1. Lock the list's [keys](crate::List::keys), or begin a transaction.
+//! 2. Read the clock. Reading it before the lock would let time run backwards for a key.
+//! 3. Call [`evaluate`], which loads what it needs through the driver's [`Records`].
+//! 4. Commit the [`Change`]s, all or none, and return the reply.
+//!
+//! The driver stores bytes and deadlines and interprets neither, except to hide expired keys from
+//! a scan and to reclaim them. A driver that runs the semantics on a server instead shares
+//! [`Fault`] and [`decode_outcome`], so that its errors and stored records are the same.
+
+mod draft;
+mod evaluate;
+mod fault;
+mod metered;
+mod outcome_format;
+mod plain;
+mod records;
+mod replay;
+
+pub use crate::expiry::ttl_millis;
+pub use crate::meter::MeterWrite;
+pub use evaluate::{evaluate, evaluate_charge};
+pub use fault::{Fault, unexpected_reply};
+pub use outcome_format::decode_outcome;
+pub use records::{Body, Bytes, Change, Changes, Head, Records};

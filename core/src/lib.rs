@@ -1,0 +1,34 @@
+//! The [`CounterStore`] trait, the operations beneath it, and their semantics as pure code.
+//!
+//! Applications depend on the `counterstore` crate, which re-exports what they need from here.
+//! This crate is for the authors of drivers, who start at [`driver`]. It needs no async runtime.
+//!
+//! A store does one thing: it applies a [`List`] of [`Op`]s at one instant, all or nothing, and
+//! answers with a [`Reply`]. The named methods of the trait are lists of one operation.
+
+pub mod bounds;
+pub mod driver;
+
+mod clock;
+mod counter;
+mod error;
+mod expiry;
+mod list;
+mod meter;
+mod op;
+mod record;
+mod reply;
+mod store;
+
+pub use async_trait::async_trait;
+
+pub use clock::{Clock, ManualClock, SystemClock, UnixMillis};
+pub use error::{Error, ErrorKind, Result};
+pub use expiry::Expiry;
+pub use list::{List, OperationId};
+pub use op::{Charge, Grant, Meter, Op, Refund, Ticket};
+pub use record::{Record, Value};
+pub use reply::{
+    Charged, Counter, Decrement, Granted, Outcome, Outcomes, Refunded, Reply, Restored, Usage,
+};
+pub use store::{CounterStore, Page, SyncStore, WhenFull};

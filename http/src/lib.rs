@@ -1,0 +1,1 @@
+//! Tower layers, a rules file and a statistics page for counterstore.

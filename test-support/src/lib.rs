@@ -1,0 +1,1 @@
+//! Real Redis servers and a fault proxy for the tests of counterstore.
