@@ -1,1 +1,25 @@
-//! Real Redis servers and a fault proxy for the tests of counterstore.
+//! Real servers for the tests of counterstore, and ways to make them misbehave.
+//!
+//! Every server listens on a loopback port of its own, stops when dropped, and is killed if the
+//! test process dies. Everything here blocks, and panics when it cannot do what was asked.
+
+mod clock;
+mod cluster;
+mod environment;
+mod port;
+mod process;
+mod proxy;
+mod sentinel;
+mod server;
+#[cfg(feature = "tls")]
+mod tls;
+mod wait;
+
+pub use cluster::RedisCluster;
+pub use environment::{soak, why_no_frozen_clock, why_no_redis};
+pub use proxy::FaultProxy;
+pub use sentinel::RedisSentinel;
+pub use server::{RedisServer, RedisServerBuilder};
+#[cfg(feature = "tls")]
+pub use tls::Certificates;
+pub use wait::wait_until;

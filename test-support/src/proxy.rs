@@ -1,0 +1,168 @@
+//! A TCP proxy that loses, delays and cuts what passes through it.
+
+use std::io::{Read, Write};
+use std::mem;
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
+
+/// Stands between a client and a server, and passes everything on until told otherwise.
+#[derive(Debug)]
+pub struct FaultProxy {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    state: Mutex<State>,
+    resumed: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    links: Vec<Arc<Link>>,
+    accepted: usize,
+    drop_next_reply: bool,
+    requests_stalled: bool,
+    replies_stalled: bool,
+    closed: bool,
+}
+
+#[derive(Debug)]
+struct Link {
+    client: TcpStream,
+    server: TcpStream,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Traffic {
+    Requests,
+    Replies,
+}
+
+impl FaultProxy {
+    /// Listens on a free loopback port, and connects each client to `server`.
+    pub fn start(server: SocketAddr) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a port is free");
+        let proxy = Self {
+            address: listener.local_addr().expect("the listener is bound"),
+            shared: Arc::default(),
+        };
+        let shared = Arc::clone(&proxy.shared);
+        thread::spawn(move || shared.accept(&listener, server));
+        proxy
+    }
+
+    /// Where clients connect.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// `redis://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
+
+    /// How many clients have connected so far.
+    pub fn connections_accepted(&self) -> usize {
+        self.shared.state().accepted
+    }
+
+    /// Loses the next bytes that the server sends, and cuts the connection they were on.
+    pub fn drop_next_reply(&self) {
+        self.shared.state().drop_next_reply = true;
+    }
+
+    /// Closes every open connection, losing what a stall holds. New ones are still accepted.
+    pub fn cut_connections(&self) {
+        (self.shared.state().links.iter()).for_each(|link| link.cut());
+    }
+
+    /// Holds back all traffic, on new connections too, until [`resume`](Self::resume).
+    pub fn stall(&self) {
+        let mut state = self.shared.state();
+        (state.requests_stalled, state.replies_stalled) = (true, true);
+    }
+
+    /// Lets requests reach the server, and holds back its replies until [`resume`](Self::resume).
+    pub fn stall_replies(&self) {
+        self.shared.state().replies_stalled = true;
+    }
+
+    /// Ends a stall, and delivers what it held.
+    pub fn resume(&self) {
+        let mut state = self.shared.state();
+        (state.requests_stalled, state.replies_stalled) = (false, false);
+        self.shared.resumed.notify_all();
+    }
+}
+
+impl Drop for FaultProxy {
+    fn drop(&mut self) {
+        self.shared.state().closed = true;
+        self.cut_connections();
+        self.resume();
+        // Wakes the thread that waits for clients, so that it sees `closed`.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("the proxy has not panicked")
+    }
+
+    fn accept(self: &Arc<Self>, listener: &TcpListener, server: SocketAddr) {
+        for client in listener.incoming().flatten() {
+            let mut state = self.state();
+            if state.closed {
+                return;
+            }
+            state.accepted += 1;
+            let Ok(server) = TcpStream::connect(server) else {
+                continue;
+            };
+            let link = Arc::new(Link { client, server });
+            state.links.push(Arc::clone(&link));
+            for traffic in [Traffic::Requests, Traffic::Replies] {
+                let (shared, link) = (Arc::clone(self), Arc::clone(&link));
+                thread::spawn(move || shared.forward(&link, traffic));
+            }
+        }
+    }
+
+    fn forward(&self, link: &Arc<Link>, traffic: Traffic) {
+        let (mut from, mut to) = match traffic {
+            Traffic::Requests => (&link.client, &link.server),
+            Traffic::Replies => (&link.server, &link.client),
+        };
+        let _ = to.set_nodelay(true);
+        let mut buffer = [0; 16 * 1024];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if !self.lets_through(traffic) || to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        link.cut();
+        self.state().links.retain(|open| !Arc::ptr_eq(open, link));
+    }
+
+    /// Waits out a stall, then says whether the bytes just read go on.
+    fn lets_through(&self, traffic: Traffic) -> bool {
+        let is_stalled = |state: &mut State| match traffic {
+            Traffic::Requests => state.requests_stalled,
+            Traffic::Replies => state.replies_stalled,
+        };
+        let state = self.resumed.wait_while(self.state(), is_stalled);
+        let mut state = state.expect("the proxy has not panicked");
+        traffic == Traffic::Requests || !mem::take(&mut state.drop_next_reply)
+    }
+}
+
+impl Link {
+    fn cut(&self) {
+        let _ = self.client.shutdown(Shutdown::Both);
+        let _ = self.server.shutdown(Shutdown::Both);
+    }
+}
