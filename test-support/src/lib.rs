@@ -3,6 +3,9 @@
 //! Every server listens on a loopback port of its own, stops when dropped, and is killed if the
 //! test process dies. Everything here blocks, and panics when it cannot do what was asked.
 
+#[cfg(feature = "backends")]
+pub mod backends;
+
 mod clock;
 mod cluster;
 mod environment;
