@@ -1,0 +1,159 @@
+//! All that the two stores share: locks, time, the budget and the sweeper.
+//!
+//! A key's hash picks one of [`SHARDS`] locks. Behind each lock is a [`Table`], the only part that
+//! a store writes for itself.
+
+mod apply;
+mod budget;
+mod charge;
+mod contents;
+mod key;
+mod lock;
+mod scan;
+mod sweep;
+mod sweeper;
+mod table;
+mod time;
+
+use std::fmt;
+use std::sync::Arc;
+
+use counterstore_core::{Clock, Error, ErrorKind, Result, WhenFull};
+
+pub(crate) use contents::{Contents, Size, Stored, View, allocated};
+pub(crate) use key::{Hasher, Key, SHARDS};
+pub(crate) use lock::Lock;
+pub(crate) use table::{InPlace, NEVER, Swept, Table};
+
+use budget::Budget;
+use sweep::Schedule;
+use sweeper::Sweeper;
+use time::Time;
+
+/// The bound on a store's memory unless its builder sets another: 1 GiB.
+pub const DEFAULT_MAX_MEMORY: u64 = 1 << 30;
+
+/// Anything less is more likely a missing unit than a wish.
+const LEAST_MAX_MEMORY: u64 = 1 << 10;
+
+/// What a builder collects.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) max_memory: u64,
+    pub(crate) when_full: WhenFull,
+    pub(crate) clock: Option<Arc<dyn Clock>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_memory: DEFAULT_MAX_MEMORY,
+            when_full: WhenFull::Refuse,
+            clock: None,
+        }
+    }
+}
+
+/// A store's state, shared between its callers and its sweeper.
+pub(crate) struct Engine<T: Table> {
+    shards: [Padded<Lock<T>>; SHARDS],
+    hasher: Hasher,
+    time: Time,
+    budget: Padded<Budget>,
+    schedule: Schedule,
+    shared: T::Shared,
+}
+
+/// Keeps a value on cache lines of its own. Processors fetch lines in pairs.
+#[repr(align(128))]
+struct Padded<T>(T);
+
+impl<T: Table> Engine<T> {
+    pub(crate) fn shared(&self) -> &T::Shared {
+        &self.shared
+    }
+
+    pub(crate) fn memory_used(&self) -> u64 {
+        self.budget.0.used()
+    }
+}
+
+/// An engine and the thread that sweeps it.
+pub(crate) struct Running<T: Table> {
+    // First, so that the thread has ended when the tables are freed.
+    _sweeper: Sweeper,
+    pub(crate) engine: Arc<Engine<T>>,
+}
+
+impl<T: Table> Running<T> {
+    pub(crate) fn start(settings: Settings, shared: T::Shared) -> Result<Self> {
+        let (max_memory, most) = (settings.max_memory, T::MOST_MEMORY);
+        if !(LEAST_MAX_MEMORY..=most).contains(&max_memory) {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!(
+                    "max_memory is {max_memory} bytes; it must be from {LEAST_MAX_MEMORY} to {most}"
+                ),
+            ));
+        }
+        let hasher = Hasher::default();
+        let engine = Arc::new(Engine {
+            shards: std::array::from_fn(|_| Padded(Lock::new(T::new(&shared, &hasher)))),
+            hasher,
+            time: Time::new(settings.clock),
+            budget: Padded(Budget::new(max_memory, settings.when_full)),
+            schedule: Schedule::new(),
+            shared,
+        });
+        Ok(Self {
+            _sweeper: Sweeper::start(Arc::clone(&engine))?,
+            engine,
+        })
+    }
+}
+
+/// Shows no keys: they name the application's users.
+impl<T: Table> fmt::Debug for Running<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.engine.budget.0.fmt(f)
+    }
+}
+
+/// Implements the store traits for a newtype of [`Running`].
+macro_rules! impl_store {
+    ($store:ty) => {
+        const _: () = {
+            use counterstore_core::{
+                Charge, Charged, CounterStore, List, Page, Reply, Result, SyncStore, UnixMillis,
+            };
+
+            #[counterstore_core::async_trait]
+            impl CounterStore for $store {
+                async fn apply(&self, list: List<'_>) -> Result<Reply> {
+                    self.apply_sync(list)
+                }
+
+                async fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page> {
+                    self.0.engine.scan(prefix, cursor)
+                }
+
+                #[inline]
+                fn as_sync(&self) -> Option<&dyn SyncStore> {
+                    Some(self)
+                }
+            }
+
+            impl SyncStore for $store {
+                fn apply_sync(&self, list: List<'_>) -> Result<Reply> {
+                    self.0.engine.apply(list)
+                }
+
+                #[inline(always)]
+                fn charge_sync(&self, charge: &Charge<'_>) -> Result<(UnixMillis, Charged)> {
+                    self.0.engine.charge(charge)
+                }
+            }
+        };
+    };
+}
+pub(crate) use impl_store;
