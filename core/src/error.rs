@@ -131,3 +131,9 @@ impl std::error::Error for Error {
         Some(self.0.source.as_deref()?)
     }
 }
+
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
+    }
+}
