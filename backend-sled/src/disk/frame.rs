@@ -76,3 +76,6 @@ fn header_crc(offset: u64, fields: &[u8]) -> [u8; 4] {
 fn is_blank(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| *byte == 0)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,34 @@
+//! The conformance suite in both durabilities, and what only a store on disk has to survive.
+
+mod child;
+mod churn;
+mod conformance;
+mod damage;
+mod first_format;
+mod full_disk;
+mod kills;
+mod lifecycle;
+mod memory_pressure;
+mod support;
+
+use std::process::ExitCode;
+
+use counterstore_conformance::Suite;
+use counterstore_sled::Durability;
+
+fn main() -> ExitCode {
+    if child::play_role() {
+        return ExitCode::SUCCESS;
+    }
+    Suite::new()
+        .fixture("commit", conformance::Sled(Durability::Commit))
+        .fixture("periodic", conformance::Sled(Durability::Periodic))
+        .trials(churn::trials())
+        .trials(damage::trials())
+        .trials(first_format::trials())
+        .trials(full_disk::trials())
+        .trials(kills::trials())
+        .trials(lifecycle::trials())
+        .trials(memory_pressure::trials())
+        .run()
+}
