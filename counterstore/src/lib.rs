@@ -1,1 +1,80 @@
-//! Exact rate limits, prepaid quotas, duplicate suppression and call statistics on Redis, sled or memory.
+//! Exact rate limits, prepaid quotas, duplicate suppression and call statistics, on Redis, sled
+//! or memory.
+//!
+//! ```
+//! use counterstore::Limiter;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> counterstore::Result<()> {
+//! let store = counterstore::open("memory://").await?;
+//! let logins = Limiter::builder("login").rate("2/15m").build(store)?;
+//!
+//! assert!(logins.take("alice").await?.allowed());
+//! assert!(logins.take("alice").await?.allowed());
+//! assert!(logins.take("alice").await?.retry_after().is_some());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Pick a backend by URL | [`open`] |
+//! | Limit calls | [`Limiter`] |
+//! | Spend a balance that your database grants | [`Quota`] |
+//! | Stop double clicks and repeated requests | [`DuplicateGuard`] |
+//! | Weigh, combine, peek at, wait for or refund any of those | [`Call`] |
+//! | Count calls, keep errors and chart QPS | [`stats`] |
+//! | Count anything else | [`CounterStore`] |
+//!
+//! The features `memory`, `sled` and `redis` each add a backend, and are on by default. The
+//! feature `metrics` reports decisions and failures to the `metrics` facade.
+
+pub mod stats;
+
+mod calendar;
+mod call;
+mod decision;
+mod duplicate;
+mod duration;
+mod key;
+mod limiter;
+mod meter;
+mod nonce;
+mod open;
+mod policy;
+mod quota;
+mod rate;
+mod receipt;
+mod telemetry;
+
+pub use counterstore_core::{
+    Clock, Counter, CounterStore, Decrement, Error, ErrorKind, Expiry, ManualClock, Page, Record,
+    Refunded, Result, SystemClock, UnixMillis, Value, WhenFull, bounds,
+};
+#[cfg(feature = "memory")]
+pub use counterstore_memory as memory;
+#[cfg(feature = "redis")]
+pub use counterstore_redis as redis;
+#[cfg(feature = "sled")]
+pub use counterstore_sled as sled;
+pub use jiff::{self, Timestamp, tz::TimeZone};
+
+pub use calendar::{Unit, time_zone};
+pub use call::Call;
+pub use decision::{Decision, Limit};
+pub use duplicate::{DuplicateGuard, DuplicateGuardBuilder};
+pub use duration::parse_duration;
+pub use limiter::{Limiter, LimiterBuilder};
+pub use open::open;
+pub use policy::OnFailure;
+pub use quota::{Allowance, Period, Quota, QuotaBuilder};
+pub use rate::{Algorithm, Rate};
+pub use receipt::Receipt;
+
+/// A handle to any store. Clones share it.
+pub type Store = std::sync::Arc<dyn CounterStore>;
+
+#[cold]
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}

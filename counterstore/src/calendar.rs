@@ -1,0 +1,186 @@
+//! Calendar windows: which second, hour, local day, week or month an instant is in.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use counterstore_core::bounds::MAX_INSTANT;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+
+use crate::{Result, UnixMillis, invalid};
+
+const HOUR_MS: i64 = 3_600_000;
+
+/// A unit of the calendar. A day ends at local midnight, and a week starts on Monday.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Unit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    Week,
+    Month,
+}
+
+impl Unit {
+    /// The unit's name in a rate, such as `day`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Second => "second",
+            Self::Minute => "minute",
+            Self::Hour => "hour",
+            Self::Day => "day",
+            Self::Week => "week",
+            Self::Month => "month",
+        }
+    }
+
+    pub(crate) fn usual_length(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Second => 1,
+            Self::Minute => 60,
+            Self::Hour => 3600,
+            Self::Day => 86_400,
+            Self::Week => 7 * 86_400,
+            Self::Month => 30 * 86_400,
+        })
+    }
+}
+
+/// Looks up an IANA time zone, such as `Asia/Shanghai` or `UTC`, in any letter case.
+pub fn time_zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name.trim()).map_err(|source| {
+        let name: String = name.chars().take(64).collect();
+        invalid(format!(
+            "{name:?} is not a time zone; use an IANA name, such as Asia/Shanghai or UTC"
+        ))
+        .with_source(source)
+    })
+}
+
+/// A unit in a zone. It divides time into windows, with no gap and no overlap.
+#[derive(Clone, Debug)]
+pub(crate) struct Calendar {
+    unit: Unit,
+    /// `None` where the windows are those of UTC in every zone.
+    zone: Option<TimeZone>,
+}
+
+impl Calendar {
+    pub(crate) fn new(unit: Unit, zone: Option<&TimeZone>) -> Result<Self> {
+        let zone = match unit {
+            Unit::Second | Unit::Minute => None,
+            Unit::Hour => zone.filter(|zone| has_uneven_hours(zone)),
+            Unit::Day | Unit::Week | Unit::Month => Some(zone.ok_or_else(|| {
+                let unit = unit.as_str();
+                invalid(format!(
+                    "a time zone is needed to say when a {unit} ends; set one, such as UTC"
+                ))
+            })?),
+        };
+        Ok(Self {
+            unit,
+            zone: zone.cloned(),
+        })
+    }
+
+    /// The text that tells this calendar's meters from those of any other.
+    pub(crate) fn identity(&self) -> Result<String> {
+        let unit = self.unit.as_str();
+        let Some(zone) = &self.zone else {
+            return Ok(unit.into());
+        };
+        // UTC has many names, and systems differ in which one they report.
+        if zone.following(Timestamp::UNIX_EPOCH).next().is_none() {
+            return Ok(format!("{unit}:{}", zone.to_offset(Timestamp::UNIX_EPOCH)));
+        }
+        let name = zone.iana_name().ok_or_else(|| {
+            invalid("the time zone has no IANA name; set one by name, such as Europe/Berlin")
+        })?;
+        Ok(format!("{unit}:{name}"))
+    }
+
+    /// The window that holds `now`. Its ends are whole seconds.
+    pub(crate) fn window(&self, now: UnixMillis) -> Range<UnixMillis> {
+        let now = now.clamp(0, MAX_INSTANT);
+        let window = match (&self.zone, self.unit) {
+            (None, unit) => aligned(now, unit.usual_length().as_millis() as i64, 0),
+            (Some(zone), Unit::Hour) => local_hour(zone, now),
+            (Some(zone), _) => self.local_dates(zone, now).1,
+        };
+        window.start.max(0)..window.end
+    }
+
+    /// The date on which the window that holds `now` starts.
+    pub(crate) fn date(&self, now: UnixMillis) -> Date {
+        self.local_dates(
+            self.zone.as_ref().unwrap_or(&TimeZone::UTC),
+            now.clamp(0, MAX_INSTANT),
+        )
+        .0
+    }
+
+    fn local_dates(&self, zone: &TimeZone, now: UnixMillis) -> (Date, Range<UnixMillis>) {
+        let today = zone.to_datetime(timestamp(now)).date();
+        let (mut first, step) = match self.unit {
+            Unit::Month => (today.first_of_month(), Span::new().months(1)),
+            Unit::Week => {
+                let since_monday = Span::new().days(today.weekday().to_monday_zero_offset());
+                (today.saturating_sub(since_monday), Span::new().weeks(1))
+            }
+            _ => (today, Span::new().days(1)),
+        };
+        // A clock change across midnight can show a date outside that date's own window.
+        if now < midnight(zone, first) {
+            first = first.saturating_sub(step);
+        } else if now >= midnight(zone, first.saturating_add(step)) {
+            first = first.saturating_add(step);
+        }
+        (
+            first,
+            midnight(zone, first)..midnight(zone, first.saturating_add(step)),
+        )
+    }
+}
+
+/// A store's instant as a timestamp. Those beyond a timestamp's range become its last.
+pub(crate) fn timestamp(instant: UnixMillis) -> Timestamp {
+    Timestamp::from_millisecond(instant).unwrap_or(Timestamp::MAX)
+}
+
+fn midnight(zone: &TimeZone, date: Date) -> UnixMillis {
+    zone.to_timestamp(date.into())
+        .map_or(MAX_INSTANT, Timestamp::as_millisecond)
+}
+
+fn aligned(now: UnixMillis, length: i64, offset: i64) -> Range<UnixMillis> {
+    let start = now - (now + offset).rem_euclid(length);
+    start..start + length
+}
+
+/// The local hour, cut short where the clocks change in the middle of it.
+fn local_hour(zone: &TimeZone, now: UnixMillis) -> Range<UnixMillis> {
+    let offset = i64::from(zone.to_offset(timestamp(now)).seconds()) * 1000;
+    let hour = aligned(now, HOUR_MS, offset);
+    let last = zone.preceding(timestamp(now + 1)).next();
+    let next = zone.following(timestamp(now)).next();
+    let start = last.map_or(hour.start, |change| {
+        hour.start.max(change.timestamp().as_millisecond())
+    });
+    let end = next.map_or(hour.end, |change| {
+        hour.end.min(change.timestamp().as_millisecond())
+    });
+    start..end
+}
+
+/// Whether the zone's hours start at other instants than UTC's, as India's do.
+///
+/// The answer is part of a key, so it comes from fixed instants and not from today's offset.
+fn has_uneven_hours(zone: &TimeZone) -> bool {
+    const JANUARY_AND_JULY_2026: [UnixMillis; 2] = [1_767_225_600_000, 1_782_864_000_000];
+    JANUARY_AND_JULY_2026
+        .iter()
+        .any(|&instant| zone.to_offset(timestamp(instant)).seconds() % 3600 != 0)
+}

@@ -1,0 +1,230 @@
+//! One call against one or more limiters, quotas and guards.
+
+mod in_memory;
+mod request;
+mod slot_by_slot;
+mod verdict;
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use smallvec::{SmallVec, smallvec};
+use tokio::time::{Instant, sleep};
+
+use crate::meter::PolicyMeter;
+use crate::policy::{MAX_METERS, Policy};
+use crate::{Decision, ErrorKind, Rate, Receipt, Result, invalid};
+use request::{Answer, Mode};
+
+pub(crate) use in_memory::take_one;
+
+/// A call that is about to be charged. [`Limiter::call`](crate::Limiter::call),
+/// [`Quota::call`](crate::Quota::call) and [`DuplicateGuard::call`](crate::DuplicateGuard::call)
+/// start one.
+///
+/// ```
+/// use counterstore::Limiter;
+///
+/// # #[tokio::main]
+/// # async fn main() -> counterstore::Result<()> {
+/// let store = counterstore::open("memory://").await?;
+/// let user = Limiter::builder("user").rate("1000/1h").build(store.clone())?;
+/// let site = Limiter::builder("site").rate("50000/1h").build(store.clone())?;
+///
+/// let call = user.call("alice").and(site.call("all")).cost(800).id("request-17");
+/// assert_eq!(call.take().await?.remaining(), 200);
+/// assert!(call.take().await?.is_replay());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is charged until the call is taken"]
+pub struct Call<'a> {
+    /// Never empty.
+    parts: SmallVec<[Part<'a>; 2]>,
+    id: Option<&'a str>,
+}
+
+/// One policy and one subject.
+#[derive(Clone, Debug)]
+struct Part<'a> {
+    policy: &'a Policy,
+    subject: Cow<'a, str>,
+    cost: Option<u64>,
+    plan: &'a [Rate],
+}
+
+impl Part<'_> {
+    fn cost(&self) -> u64 {
+        self.cost.unwrap_or(1)
+    }
+
+    /// Each meter, with the rate that this call charges it at.
+    fn meters(&self) -> impl Iterator<Item = (&PolicyMeter, Option<Rate>)> {
+        self.policy.meters.iter().map(|meter| {
+            let planned = |own| {
+                *self
+                    .plan
+                    .iter()
+                    .find(|rate| rate.shares_meter_with(&own))
+                    .unwrap_or(&own)
+            };
+            (meter, meter.rate.map(planned))
+        })
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(crate) fn new(policy: &'a Policy, subject: Cow<'a, str>) -> Self {
+        Self {
+            parts: smallvec![Part {
+                policy,
+                subject,
+                cost: None,
+                plan: &[]
+            }],
+            id: None,
+        }
+    }
+
+    /// Sets what the call costs, which is otherwise 1. It covers the calls joined so far.
+    pub fn cost(mut self, cost: u64) -> Self {
+        for part in &mut self.parts {
+            part.cost = Some(cost);
+        }
+        self
+    }
+
+    /// Charges at other amounts, such as those of the subject's plan, and keeps the usage.
+    ///
+    /// Each of `rates` stands in for the limiter's rate of the same kind and period; one that
+    /// matches none is an error. It covers the calls joined so far.
+    pub fn plan(mut self, rates: &'a [Rate]) -> Self {
+        for part in &mut self.parts {
+            part.plan = rates;
+        }
+        self
+    }
+
+    /// Makes the call safe to repeat, as after an error whose outcome is unknown.
+    ///
+    /// Once admitted, the same id charges nothing more and gives a [replay](Decision::is_replay),
+    /// for an hour unless the builder says otherwise. With another cost it is an error. A denial
+    /// is not remembered, and a full refund frees the id. Ids belong to the first limiter and
+    /// subject of the call.
+    pub fn id(mut self, id: &'a str) -> Self {
+        self.id = Some(id);
+        self
+    }
+
+    /// Joins another call on the same store. Both are charged, or neither, in one store call.
+    ///
+    /// On Redis Cluster, different subjects are charged in turn and given back on a refusal. That
+    /// never admits too much, but a failure midway can leave a charge standing.
+    pub fn and(mut self, other: Call<'a>) -> Self {
+        self.parts.extend(other.parts);
+        self.id = self.id.or(other.id);
+        self
+    }
+
+    /// Charges the call if it fits every limit.
+    pub async fn take(&self) -> Result<Decision> {
+        let answer = self.send(Mode::Take).await;
+        Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
+    }
+
+    /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
+    /// on other stores, and for a quota, whose loader is async.
+    pub fn take_sync(&self) -> Result<Decision> {
+        self.check()?;
+        let answer = in_memory::send(&self.parts, self.id, Mode::Take)
+            .ok_or_else(|| invalid("take_sync needs a memory:// store and no quota; use take"))?;
+        Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
+    }
+
+    /// Says what [`take`](Self::take) would decide without an id, and charges nothing. A store's
+    /// failure is always an error here.
+    pub async fn peek(&self) -> Result<Decision> {
+        let answer = self.send(Mode::Peek).await;
+        Ok(verdict::decide(&self.parts, answer, Mode::Peek)?.0)
+    }
+
+    /// Does what [`take`](Self::take) does, and returns a receipt if the call was charged.
+    pub async fn reserve(&self) -> Result<(Decision, Option<Receipt>)> {
+        if self.parts.iter().any(|part| part.cost() == 0) {
+            return Err(invalid(
+                "a cost of 0 leaves nothing to settle against; reserve at least 1",
+            ));
+        }
+        let answer = self.send(Mode::Reserve).await;
+        verdict::decide(&self.parts, answer, Mode::Reserve)
+    }
+
+    /// Waits until the call is admitted, for at most `timeout`. It returns the denial as soon as
+    /// the wait is known to be longer. Waiters are not served in order.
+    pub async fn wait(&self, timeout: Duration) -> Result<Decision> {
+        let started = Instant::now();
+        loop {
+            let decision = self.take().await?;
+            match decision.retry_after() {
+                Some(wait) if started.elapsed() + wait <= timeout => sleep(wait).await,
+                _ => return Ok(decision),
+            }
+        }
+    }
+
+    async fn send(&self, mode: Mode) -> Result<Answer> {
+        self.check()?;
+        let id = self.id.filter(|_| mode != Mode::Peek);
+        if let Some(answer) = in_memory::send(&self.parts, id, mode) {
+            return answer;
+        }
+        // Boxed, so that callers whose store is in memory do not carry the state of this.
+        Box::pin(async {
+            match request::send(&self.parts, id, mode).await {
+                Err(error) if error.kind() == ErrorKind::CrossSlot && self.parts.len() > 1 => {
+                    slot_by_slot::send(&self.parts, id, mode).await
+                }
+                answer => answer,
+            }
+        })
+        .await
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.id == Some("") {
+            return Err(invalid("the operation id is empty"));
+        }
+        let mut meters = 0;
+        for Part { policy, plan, .. } in &self.parts {
+            meters += policy.meters.len();
+            if !std::sync::Arc::ptr_eq(&policy.store, &self.parts[0].policy.store) {
+                return Err(invalid(
+                    "joined calls must share one store; build them from clones of it",
+                ));
+            }
+            let own_rates = || {
+                self.parts
+                    .iter()
+                    .flat_map(|part| &part.policy.meters)
+                    .filter_map(|meter| meter.rate)
+            };
+            if let Some(stray) = plan
+                .iter()
+                .find(|rate| !own_rates().any(|own| own.shares_meter_with(rate)))
+            {
+                return Err(invalid(format!(
+                    "the plan's rate `{stray}` has no rate of the same kind and period in {:?} to stand in for",
+                    policy.name
+                )));
+            }
+        }
+        match meters {
+            ..=MAX_METERS => Ok(()),
+            _ => Err(invalid(format!(
+                "a call may have at most {MAX_METERS} rates"
+            ))),
+        }
+    }
+}

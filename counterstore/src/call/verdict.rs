@@ -1,0 +1,93 @@
+//! From the store's answer, or its failure, to a decision.
+
+use super::request::{Answer, Mode};
+use super::{Call, Part};
+use crate::decision::{Limit, Limits};
+use crate::policy::Policy;
+use crate::{
+    Clock, Decision, Error, ErrorKind, OnFailure, Receipt, Result, SystemClock, telemetry,
+};
+
+#[inline]
+pub(super) fn decide(
+    parts: &[Part<'_>],
+    answer: Result<Answer>,
+    mode: Mode,
+) -> Result<(Decision, Option<Receipt>)> {
+    let answer = match answer {
+        Ok(answer) => answer,
+        Err(error) if mode == Mode::Peek => return Err(error),
+        Err(error) => return Ok((after_failure(parts, error)?, None)),
+    };
+    let refused = answer.refused();
+    let Answer {
+        mut limits,
+        replayed,
+        entries,
+    } = answer;
+    if mode != Mode::Peek {
+        for part in parts {
+            part.policy.telemetry.decided(&part.policy.name, !refused);
+        }
+        // The store reports the limits that had room as if they had been charged.
+        for limit in limits
+            .iter_mut()
+            .filter(|limit| refused && !limit.refused())
+        {
+            limit.remaining += parts[limit.part].cost();
+        }
+    }
+    let tightest = (0..limits.len())
+        .rev()
+        .max_by_key(|&index| limits[index].tightness())
+        .unwrap_or(0);
+    let refused_by = refused.then(|| parts[limits[tightest].part].policy.name.clone());
+    let receipt = (mode == Mode::Reserve && !refused).then(|| Receipt::new(entries));
+    Ok((
+        Decision {
+            limits,
+            tightest,
+            replayed,
+            refused_by,
+            store_failure: None,
+        },
+        receipt,
+    ))
+}
+
+#[cold]
+pub(super) fn after_failure_of(policy: &Policy, error: Error) -> Result<Decision> {
+    after_failure(&Call::new(policy, "".into()).parts, error)
+}
+
+/// Allows the call only if the store itself failed, and every policy in the call chose that.
+#[cold]
+fn after_failure(parts: &[Part<'_>], error: Error) -> Result<Decision> {
+    if !matches!(
+        error.kind(),
+        ErrorKind::Unavailable | ErrorKind::Full | ErrorKind::Corrupt
+    ) {
+        return Err(error);
+    }
+    let allowed = parts
+        .iter()
+        .all(|part| part.policy.on_failure == OnFailure::Allow);
+    let (now, mut limits) = (SystemClock.now(), Limits::new());
+    for (index, part) in parts.iter().enumerate() {
+        telemetry::store_failed(&part.policy.name, &error, allowed);
+        limits.extend(
+            part.meters()
+                .map(|(_, rate)| Limit::unknown(index, rate, now)),
+        );
+    }
+    if !allowed {
+        return Err(error);
+    }
+    Ok(Decision {
+        limits,
+        tightest: 0,
+        replayed: false,
+        refused_by: None,
+        store_failure: Some(error),
+    })
+}

@@ -1,0 +1,217 @@
+//! The answer to a call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use counterstore_core::Charged;
+use smallvec::SmallVec;
+
+use crate::calendar::timestamp;
+use crate::{Error, Rate, Timestamp, UnixMillis};
+
+pub(crate) type Limits = SmallVec<[Limit; 2]>;
+
+/// Whether a call may go ahead, and how its limits stand.
+///
+/// The figures are those of the tightest limit: of those that refused, the one with the longest
+/// wait, and otherwise the one with the least left. [`limits`](Self::limits) has them all.
+#[derive(Clone, Debug)]
+#[must_use = "a call that was denied must not go ahead"]
+pub struct Decision {
+    /// Never empty.
+    pub(crate) limits: Limits,
+    pub(crate) tightest: usize,
+    pub(crate) replayed: bool,
+    pub(crate) refused_by: Option<Arc<str>>,
+    pub(crate) store_failure: Option<Error>,
+}
+
+impl Decision {
+    /// Whether the call may go ahead. A denied call has charged nothing.
+    #[inline]
+    pub fn allowed(&self) -> bool {
+        self.refused_by.is_none()
+    }
+
+    /// The most that the limit admits at once.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        self.tightest().limit()
+    }
+
+    /// What is left now: after the charge if the call was charged, and otherwise without it.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        self.tightest().remaining()
+    }
+
+    /// When the whole allowance is back.
+    pub fn reset_at(&self) -> Timestamp {
+        self.tightest().reset_at()
+    }
+
+    /// How long until the same call is admitted, if nothing else is charged meanwhile. It is
+    /// exact: the call is refused a millisecond earlier.
+    ///
+    /// It is `None` if the call was allowed, or [can never fit](Self::can_never_fit).
+    #[inline]
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.tightest().retry_after()
+    }
+
+    /// Whether the cost is above the limit itself, so that waiting will not help.
+    pub fn can_never_fit(&self) -> bool {
+        self.tightest().fits_at == NEVER
+    }
+
+    /// The name of the limiter, quota or guard that refused.
+    pub fn refused_by(&self) -> Option<&str> {
+        self.refused_by.as_deref()
+    }
+
+    /// Whether the call's [id](crate::Call::id) had been admitted before. Nothing more was
+    /// charged, and the figures are those of the first time.
+    pub fn is_replay(&self) -> bool {
+        self.replayed
+    }
+
+    /// The error, if the store failed and [`OnFailure::Allow`](crate::OnFailure::Allow) let the
+    /// call through. Nothing is then known of the limits, which all show nothing remaining.
+    pub fn store_failure(&self) -> Option<&Error> {
+        self.store_failure.as_ref()
+    }
+
+    /// The limit that the figures are about.
+    #[inline]
+    pub fn tightest(&self) -> &Limit {
+        &self.limits[self.tightest]
+    }
+
+    /// Every limit of the call, in the order in which they were given.
+    pub fn limits(&self) -> &[Limit] {
+        &self.limits
+    }
+}
+
+const ADMITTED: UnixMillis = i64::MIN;
+const NEVER: UnixMillis = i64::MAX;
+
+/// How one rate or quota stands after a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    rate: Option<Rate>,
+    pub(crate) part: usize,
+    limit: u64,
+    pub(crate) remaining: u64,
+    now: UnixMillis,
+    reset_at: UnixMillis,
+    /// When the cost fits, which orders limits by how hard they refuse.
+    fits_at: UnixMillis,
+}
+
+impl Limit {
+    /// `None` if the store could not judge the charge yet.
+    #[inline(always)]
+    pub(crate) fn new(
+        part: usize,
+        rate: Option<Rate>,
+        now: UnixMillis,
+        charged: &Charged,
+    ) -> Option<Self> {
+        let (usage, fits_at) = match *charged {
+            Charged::Admitted { usage, .. } => (usage, ADMITTED),
+            Charged::Denied { usage, retry_at } => (usage, retry_at.unwrap_or(NEVER)),
+            Charged::OutsideWindow | Charged::Unloaded => return None,
+        };
+        let (limit, remaining, reset_at) = (usage.limit, usage.remaining, usage.reset_at);
+        Some(Self {
+            rate,
+            part,
+            limit,
+            remaining,
+            now,
+            reset_at,
+            fits_at,
+        })
+    }
+
+    pub(crate) fn unknown(part: usize, rate: Option<Rate>, now: UnixMillis) -> Self {
+        let limit = rate.map_or(0, |rate| rate.capacity());
+        Self {
+            rate,
+            part,
+            limit,
+            remaining: 0,
+            now,
+            reset_at: now,
+            fits_at: ADMITTED,
+        }
+    }
+
+    /// This limit's figures with the verdict of `trial`, which was not charged.
+    pub(crate) fn judged_by(self, trial: &Self) -> Self {
+        Self {
+            fits_at: trial.fits_at,
+            ..self
+        }
+    }
+
+    /// Higher is tighter.
+    pub(crate) fn tightness(&self) -> impl Ord + use<> {
+        (
+            self.fits_at,
+            std::cmp::Reverse(self.remaining),
+            self.reset_at,
+        )
+    }
+
+    /// The rate, or `None` for a quota.
+    pub fn rate(&self) -> Option<Rate> {
+        self.rate
+    }
+
+    /// Which of the calls joined by [`and`](crate::Call::and) this limit belongs to, from zero.
+    pub fn part(&self) -> usize {
+        self.part
+    }
+
+    /// Whether the cost did not fit this limit.
+    #[inline]
+    pub fn refused(&self) -> bool {
+        self.fits_at != ADMITTED
+    }
+
+    /// The most that it admits at once: the amount, the burst, or the quota's allowance.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// What is left.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    /// When the whole allowance is back.
+    pub fn reset_at(&self) -> Timestamp {
+        timestamp(self.reset_at)
+    }
+
+    /// How long until [`reset_at`](Self::reset_at), by the store's clock.
+    #[inline]
+    pub fn reset_after(&self) -> Duration {
+        self.until(self.reset_at)
+    }
+
+    /// How long until the cost fits, or `None` if it does or never will.
+    #[inline]
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.refused() && self.fits_at != NEVER).then(|| self.until(self.fits_at))
+    }
+
+    #[inline]
+    fn until(&self, instant: UnixMillis) -> Duration {
+        Duration::from_millis((instant - self.now).max(0).cast_unsigned())
+    }
+}

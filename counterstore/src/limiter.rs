@@ -1,0 +1,138 @@
+//! Limits.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use counterstore_core::{List, Op, Outcome};
+
+use crate::call::take_one;
+use crate::policy::{Policy, Settings};
+use crate::{Call, Decision, Error, OnFailure, Rate, Result, Store, TimeZone};
+
+/// Holds each subject, such as a user or an address, to one or more [rates](Rate).
+///
+/// Limiters with the same name on the same store share their usage, in any number of processes.
+/// Changing an amount or adding a rate keeps it. Any text is a safe subject. Clones are cheap.
+///
+/// ```
+/// use counterstore::{Limiter, time_zone};
+///
+/// # #[tokio::main]
+/// # async fn main() -> counterstore::Result<()> {
+/// let limiter = Limiter::builder("api")
+///     .rate("10/s burst 20")
+///     .rate("10000/day")
+///     .time_zone(time_zone("Asia/Shanghai")?)
+///     .build(counterstore::open("memory://").await?)?;
+///
+/// assert_eq!(limiter.take("203.0.113.7").await?.remaining(), 19);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Limiter(Arc<Policy>);
+
+impl Limiter {
+    /// Starts a limiter called `name`, which is up to 128 bytes of any text.
+    pub fn builder(name: &str) -> LimiterBuilder {
+        LimiterBuilder {
+            settings: Settings::new(name),
+            rates: Vec::new(),
+        }
+    }
+
+    /// Charges 1 to `subject` if that fits every rate.
+    #[inline]
+    pub async fn take(&self, subject: &str) -> Result<Decision> {
+        match take_one(&self.0, subject) {
+            Some(decision) => decision,
+            None => self.call(subject).take().await,
+        }
+    }
+
+    /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. With up to two
+    /// rates it allocates nothing for a known subject. On other stores it is an error.
+    #[inline]
+    pub fn take_sync(&self, subject: &str) -> Result<Decision> {
+        take_one(&self.0, subject).unwrap_or_else(|| self.call(subject).take_sync())
+    }
+
+    /// Starts a call for `subject`, to weigh, join, peek at, reserve or wait for.
+    #[inline]
+    pub fn call<'a>(&'a self, subject: impl Into<Cow<'a, str>>) -> Call<'a> {
+        Call::new(&self.0, subject.into())
+    }
+
+    /// Forgets the usage of `subject`, and says whether there was any. Its receipts lapse.
+    pub async fn reset(&self, subject: &str) -> Result<bool> {
+        let Policy {
+            store,
+            keys,
+            meters,
+            ..
+        } = &*self.0;
+        let keys: Vec<_> = meters
+            .iter()
+            .map(|meter| keys.key(subject, &meter.key_ending))
+            .collect();
+        let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
+        Ok(store
+            .apply(List::new(&ops)?)
+            .await?
+            .outcomes
+            .contains(&Outcome::Deleted(true)))
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its rates, in the order given.
+    pub fn rates(&self) -> impl Iterator<Item = Rate> {
+        self.0.meters.iter().filter_map(|meter| meter.rate)
+    }
+}
+
+/// The settings of a [`Limiter`].
+#[derive(Debug)]
+#[must_use]
+pub struct LimiterBuilder {
+    settings: Settings,
+    rates: Vec<Result<Rate>>,
+}
+
+impl LimiterBuilder {
+    /// Adds a rate, as text or as a [`Rate`]. A call has to fit all of them.
+    pub fn rate(mut self, rate: impl TryInto<Rate, Error: Into<Error>>) -> Self {
+        self.rates.push(rate.try_into().map_err(Into::into));
+        self
+    }
+
+    /// Sets the zone of the calendar. Rates per day, week or month need one.
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.settings.zone = Some(zone);
+        self
+    }
+
+    /// Sets what a call gets when the store fails. By default it is the error.
+    pub fn on_failure(mut self, on_failure: OnFailure) -> Self {
+        self.settings.on_failure = on_failure;
+        self
+    }
+
+    /// Sets how long an [operation id](Call::id) is remembered. By default it is an hour.
+    pub fn id_ttl(mut self, ttl: Duration) -> Self {
+        self.settings.id_ttl = ttl;
+        self
+    }
+
+    /// Checks the settings. It does not touch the store.
+    pub fn build(self, store: Store) -> Result<Limiter> {
+        let rates: Vec<_> = self.rates.into_iter().collect::<Result<_>>()?;
+        Ok(Limiter(
+            Policy::with_rates("m1", self.settings, store, &rates)?.into(),
+        ))
+    }
+}

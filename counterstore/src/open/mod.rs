@@ -1,0 +1,86 @@
+//! Opening a store by URL.
+
+#[cfg(feature = "memory")]
+mod memory;
+#[cfg(any(feature = "memory", feature = "sled"))]
+mod options;
+#[cfg(feature = "sled")]
+mod sled;
+
+use crate::{Error, Result, Store, invalid};
+
+const MAX_URL_BYTES: usize = 8192;
+
+/// Each backend's feature, whether it is on, and how its URLs start.
+const BACKENDS: [(&str, bool, &str); 3] = [
+    ("memory", cfg!(feature = "memory"), "memory://"),
+    ("sled", cfg!(feature = "sled"), "sled://PATH"),
+    (
+        "redis",
+        cfg!(feature = "redis"),
+        "redis://, rediss://, redis+unix://, redis+sentinel://, redis+cluster://",
+    ),
+];
+
+/// Opens the store that `url` names.
+///
+/// | URL | Store | Options |
+/// |---|---|---|
+/// | `memory://` | moka, in this process | `max_memory=256MiB`, `when_full=evict` |
+/// | `memory://?engine=sharded` | a faster, smaller table in this process | `max_memory` |
+/// | `sled://./counters`, `sled:///var/lib/counters` | a directory on disk | `durability=periodic`, `lock_timeout=30s` |
+/// | `redis://host:6379/0`, `rediss://`, `redis+unix://`, `redis+sentinel://`, `redis+cluster://` | Redis or Valkey | `prefix`, `timeout`, `when_full=evict`, and those for TLS |
+///
+/// An unknown scheme or option is an error that lists what exists. No error shows a password.
+/// Every option is also on the backend's own builder, in the module named after it.
+pub async fn open(url: &str) -> Result<Store> {
+    if url.len() > MAX_URL_BYTES {
+        return Err(invalid(format!(
+            "a store's URL is at most {MAX_URL_BYTES} bytes long"
+        )));
+    }
+    let url = url.trim();
+    let is_scheme = |text: &str| {
+        text.len() <= 32 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+')
+    };
+    let scheme = url
+        .split_once("://")
+        .map(|(scheme, _)| scheme)
+        .filter(|text| is_scheme(text));
+    let scheme =
+        scheme.ok_or_else(|| no_backend("the store's URL does not start with a scheme"))?;
+
+    match scheme.to_ascii_lowercase().as_str() {
+        #[cfg(feature = "memory")]
+        "memory" => memory::open(url),
+        #[cfg(feature = "sled")]
+        "sled" => sled::open(url).await,
+        #[cfg(feature = "redis")]
+        scheme if crate::redis::SCHEMES.contains(&scheme) => Ok(std::sync::Arc::new(
+            crate::redis::RedisStore::builder(url)?.connect().await?,
+        )),
+        scheme => Err(
+            match BACKENDS
+                .iter()
+                .find(|(feature, on, _)| !on && scheme.starts_with(feature))
+            {
+                Some((feature, ..)) => no_backend(&format!(
+                    "{scheme}:// needs counterstore's `{feature}` feature"
+                )),
+                None => no_backend(&format!("there is no store with the scheme {scheme}://")),
+            },
+        ),
+    }
+}
+
+fn no_backend(problem: &str) -> Error {
+    let forms: Vec<_> = BACKENDS
+        .iter()
+        .filter(|(_, on, _)| *on)
+        .map(|(.., forms)| *forms)
+        .collect();
+    match forms.is_empty() {
+        true => invalid(format!("{problem}; this build has no backends")),
+        false => invalid(format!("{problem}; this build has {}", forms.join(", "))),
+    }
+}

@@ -1,0 +1,177 @@
+//! Prepaid quotas.
+
+mod loader;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use counterstore_core::Grant;
+use futures_util::{FutureExt, TryFutureExt};
+
+use crate::calendar::Calendar;
+use crate::meter::PolicyMeter;
+use crate::policy::{Policy, Settings};
+use crate::{Call, Decision, OnFailure, Result, Store, TimeZone, Timestamp, Unit};
+
+pub(crate) use loader::Loader;
+
+/// A balance that is deducted before the work and ends at local midnight.
+///
+/// The application's database says what each subject is granted. The quota asks it once for each
+/// subject and period, through a loader, and from then on a charge is one store call. Concurrent
+/// misses in a process share one load; across processes one load wins.
+///
+/// ```
+/// use counterstore::{Allowance, Quota, TimeZone};
+///
+/// # #[tokio::main]
+/// # async fn main() -> counterstore::Result<()> {
+/// let store = counterstore::open("memory://").await?;
+/// let quota = Quota::builder("sms").time_zone(TimeZone::UTC).build(store, |_user, _period| async {
+///     // Read the user's plan, and what the period has used of it, from your database.
+///     Ok::<_, std::io::Error>(Allowance::new(100).used(30))
+/// })?;
+///
+/// assert_eq!(quota.call("alice").cost(20).take().await?.remaining(), 50);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Quota(Arc<Policy>);
+
+impl Quota {
+    /// Starts a quota called `name`, which is up to 128 bytes of any text.
+    pub fn builder(name: &str) -> QuotaBuilder {
+        let load_timeout = Duration::from_secs(30);
+        QuotaBuilder {
+            settings: Settings::new(name),
+            unit: Unit::Day,
+            load_timeout,
+        }
+    }
+
+    /// Deducts 1 from the balance of `subject`, if it has that much.
+    pub async fn take(&self, subject: &str) -> Result<Decision> {
+        self.call(subject).take().await
+    }
+
+    /// Starts a call for `subject`, to weigh, join, peek at or reserve.
+    pub fn call<'a>(&'a self, subject: impl Into<Cow<'a, str>>) -> Call<'a> {
+        Call::new(&self.0, subject.into())
+    }
+
+    /// Makes the next call load the allowance again. Call it after a top-up is committed.
+    ///
+    /// A load that began earlier cannot store what it read. The period's spending is kept, also
+    /// the part that the database has not recorded yet.
+    pub async fn invalidate(&self, subject: &str) -> Result<()> {
+        loader::grant(&self.0, subject, Grant::Invalidate).await?;
+        if let Some(loader) = &self.0.loader {
+            loader.abandon(subject);
+        }
+        Ok(())
+    }
+}
+
+/// The period that a loader is asked about, by the store's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// Its first instant.
+    pub start: Timestamp,
+    /// The first instant after it.
+    pub end: Timestamp,
+}
+
+/// What a loader found in the database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Allowance {
+    granted: u64,
+    used: u64,
+    until: Option<Timestamp>,
+}
+
+impl Allowance {
+    /// `granted` is the period's whole allowance, top-ups included, and not what is left of it.
+    pub fn new(granted: u64) -> Self {
+        Self {
+            granted,
+            used: 0,
+            until: None,
+        }
+    }
+
+    /// Sets what the database has recorded as used in the period. It counts only when the store
+    /// has no spending of its own for the period, since the store's is never behind.
+    pub fn used(self, used: u64) -> Self {
+        Self { used, ..self }
+    }
+
+    /// Ends the balance at `until`, such as a subscription's renewal, instead of with the period.
+    pub fn until(self, until: Timestamp) -> Self {
+        Self {
+            until: Some(until),
+            ..self
+        }
+    }
+}
+
+/// The settings of a [`Quota`].
+#[derive(Debug)]
+#[must_use]
+pub struct QuotaBuilder {
+    settings: Settings,
+    unit: Unit,
+    load_timeout: Duration,
+}
+
+impl QuotaBuilder {
+    /// Sets the zone whose midnight ends a balance. Periods of a day or more need one.
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.settings.zone = Some(zone);
+        self
+    }
+
+    /// Sets how long a balance lasts. By default it is the calendar day.
+    pub fn period(mut self, unit: Unit) -> Self {
+        self.unit = unit;
+        self
+    }
+
+    /// Sets how long the loader may take before its callers fail. By default it is 30 seconds.
+    pub fn load_timeout(mut self, timeout: Duration) -> Self {
+        self.load_timeout = timeout;
+        self
+    }
+
+    /// Sets what a call gets when the store fails. By default it is the error. A failed load
+    /// admits nobody either way.
+    pub fn on_failure(mut self, on_failure: OnFailure) -> Self {
+        self.settings.on_failure = on_failure;
+        self
+    }
+
+    /// Sets how long an [operation id](Call::id) is remembered. By default it is an hour.
+    pub fn id_ttl(mut self, ttl: Duration) -> Self {
+        self.settings.id_ttl = ttl;
+        self
+    }
+
+    /// Checks the settings. `load` is given a subject and a period. Its error reaches the callers
+    /// as the source of a [`LoadFailed`](crate::ErrorKind::LoadFailed), and nothing is stored.
+    pub fn build<Load, Loading, Failure>(self, store: Store, load: Load) -> Result<Quota>
+    where
+        Load: Fn(String, Period) -> Loading + Send + Sync + 'static,
+        Loading: Future<Output = Result<Allowance, Failure>> + Send + 'static,
+        Failure: Into<Box<dyn std::error::Error + Send + Sync>> + 'static,
+    {
+        let calendar = Calendar::new(self.unit, self.settings.zone.as_ref())?;
+        let meter = PolicyMeter::for_quota(&calendar.identity()?);
+        let mut policy = Policy::new("q1", self.settings, store, vec![meter])?;
+        let load =
+            Box::new(move |subject, period| load(subject, period).map_err(Into::into).boxed());
+        policy.loader = Some(Loader::new(load, calendar, self.load_timeout));
+        Ok(Quota(policy.into()))
+    }
+}

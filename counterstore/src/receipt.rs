@@ -1,0 +1,209 @@
+//! Giving back, or correcting, what a call was charged.
+
+use counterstore_core::driver::unexpected_reply;
+use counterstore_core::{Charge, List, Meter, Op, Outcome, Refund, Ticket};
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorKind, Refunded, Result, Store, UnixMillis, invalid, key};
+
+/// Proof of an admitted charge, from [`Call::reserve`](crate::Call::reserve).
+///
+/// It corrects that charge at most once, however many copies of it exist, so a refund that failed
+/// can be repeated. It reaches only the window that it charged: after that window, a reset, or
+/// once a sliding or GCRA charge has drained, it has [lapsed](Refunded::Lapsed).
+///
+/// It can be serialised, so that a queue's consumer can refund. It is not signed and holds the
+/// subject: keep it inside your own systems.
+///
+/// ```
+/// use counterstore::Limiter;
+///
+/// # #[tokio::main]
+/// # async fn main() -> counterstore::Result<()> {
+/// let store = counterstore::open("memory://").await?;
+/// let tokens = Limiter::builder("tokens").rate("10000/1h").build(store.clone())?;
+///
+/// if let (_, Some(receipt)) = tokens.call("alice").cost(1000).reserve().await? {
+///     receipt.settle(&store, 340).await?;
+/// }
+/// assert_eq!(tokens.call("alice").peek().await?.remaining(), 9660);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt(Format);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Format {
+    #[serde(rename = "v1")]
+    V1(Vec<Entry>),
+}
+
+/// The charge on one meter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    key: String,
+    #[serde(with = "MeterFormat")]
+    meter: Meter,
+    #[serde(with = "TicketFormat")]
+    ticket: Ticket,
+    cost: u64,
+    /// The cost was given, and not the default.
+    weighted: bool,
+    id_key: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Meter", rename_all = "snake_case")]
+enum MeterFormat {
+    Calendar {
+        limit: u64,
+        start: UnixMillis,
+        end: UnixMillis,
+    },
+    FirstHit {
+        limit: u64,
+        period_ms: u64,
+    },
+    Sliding {
+        limit: u64,
+        period_ms: u64,
+    },
+    Gcra {
+        amount: u64,
+        period_ms: u64,
+        burst: u64,
+    },
+    Quota,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Ticket")]
+struct TicketFormat {
+    generation: u64,
+    anchor: UnixMillis,
+    serial: u64,
+}
+
+impl Entry {
+    pub(crate) fn new(
+        charge: &Charge<'_>,
+        ticket: Ticket,
+        weighted: bool,
+        id_key: Option<&str>,
+    ) -> Self {
+        let Charge {
+            key, meter, cost, ..
+        } = *charge;
+        Self {
+            key: key.into(),
+            meter,
+            ticket,
+            cost,
+            weighted,
+            id_key: id_key.map(Into::into),
+        }
+    }
+}
+
+impl Receipt {
+    pub(crate) fn new(entries: Vec<Entry>) -> Self {
+        Self(Format::V1(entries))
+    }
+
+    /// Gives the whole charge back, and frees the call's operation id.
+    ///
+    /// Of several limits, each is refunded if it still can be; the result is
+    /// [`Applied`](Refunded::Applied) if any was.
+    pub async fn refund(&self, store: &Store) -> Result<Refunded> {
+        self.correct(store, |_| 0).await
+    }
+
+    /// Changes the cost to `actual`. More than was reserved records the excess, even past the limit.
+    ///
+    /// Of joined calls it changes those that were given a [cost](crate::Call::cost), so a limit on
+    /// requests keeps its 1 beside a limit on tokens. If none was given one, it changes all.
+    pub async fn settle(&self, store: &Store, actual: u64) -> Result<Refunded> {
+        let mut costs = self
+            .entries()
+            .iter()
+            .filter(|entry| entry.weighted)
+            .map(|entry| entry.cost);
+        let reserved = costs.next();
+        if costs.any(|cost| Some(cost) != reserved) {
+            return Err(invalid(
+                "the receipt holds different costs, which one amount cannot settle; \
+                 reserve them in separate calls",
+            ));
+        }
+        let stays = |entry: &Entry| reserved.is_some() && !entry.weighted;
+        self.correct(
+            store,
+            |entry| if stays(entry) { entry.cost } else { actual },
+        )
+        .await
+    }
+
+    fn entries(&self) -> &[Entry] {
+        let Format::V1(entries) = &self.0;
+        entries
+    }
+
+    async fn correct(&self, store: &Store, actual: impl Fn(&Entry) -> u64) -> Result<Refunded> {
+        let entries = self.entries();
+        let in_full = entries.iter().all(|entry| actual(entry) == 0);
+        let markers: Vec<_> = entries
+            .iter()
+            .map(|entry| key::refund_marker(&entry.key, entry.ticket.serial))
+            .collect();
+        let refunds = entries.iter().zip(&markers).map(|(entry, marker)| {
+            let Entry {
+                ref key,
+                meter,
+                ticket,
+                cost,
+                ..
+            } = *entry;
+            let frees = entry.id_key.as_deref().filter(|_| in_full);
+            Op::Refund(Refund {
+                key,
+                meter,
+                ticket,
+                cost,
+                actual: actual(entry),
+                marker,
+                frees,
+            })
+        });
+        let ops: Vec<_> = refunds.collect();
+
+        match apply(store, &ops).await {
+            // Each refund is once-only by itself, so on Redis Cluster they can go one by one.
+            Err(error) if error.kind() == ErrorKind::CrossSlot => {
+                let results = join_all(ops.chunks(1).map(|op| apply(store, op))).await;
+                let results: Result<Vec<_>> = results.into_iter().collect();
+                Ok(summary(
+                    results.map_err(crate::Error::with_outcome_unknown)?,
+                ))
+            }
+            result => result,
+        }
+    }
+}
+
+async fn apply(store: &Store, ops: &[Op<'_>]) -> Result<Refunded> {
+    let reply = store.apply(List::new(ops)?).await?;
+    let results = reply.outcomes.iter().map(|outcome| match outcome {
+        Outcome::Refunded(refunded) => Ok(*refunded),
+        _ => Err(unexpected_reply()),
+    });
+    Ok(summary(results.collect::<Result<_>>()?))
+}
+
+fn summary(results: Vec<Refunded>) -> Refunded {
+    let found = [Refunded::Applied, Refunded::Repeated]
+        .into_iter()
+        .find(|result| results.contains(result));
+    found.unwrap_or(Refunded::Lapsed)
+}

@@ -1,0 +1,70 @@
+//! Where statistics are stored. Every key follows from a date or an hour, so no read scans.
+//!
+//! | Hash | Fields |
+//! |---|---|
+//! | `s1:NAME:{NAME}:day:DATE` | `calls:ENDPOINT`, `failures:ENDPOINT`, `denials:ENDPOINT` |
+//! | `s1:NAME:{NAME}:errors:DATE:ENDPOINT` | `count`, and a ring of numbered slots |
+//! | `s1:NAME:{NAME}:curve:HOUR` | each second of that hour since the epoch, from 0 to 3599 |
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::key::{self, KeySpace};
+use crate::{Result, UnixMillis};
+
+pub(super) const CALLS: &str = "calls:";
+pub(super) const FAILURES: &str = "failures:";
+pub(super) const DENIALS: &str = "denials:";
+
+/// The field that numbers a ring's entries.
+pub(super) const RING_COUNT: &str = "count";
+
+pub(super) const SECONDS_PER_HASH: i64 = 3600;
+
+const MAX_ENDPOINT_BYTES: usize = 200;
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+/// The JSON in a slot of a ring.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredError {
+    pub(super) number: i64,
+    pub(super) at: UnixMillis,
+    pub(super) message: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    pub(super) name: String,
+    prefix: String,
+}
+
+impl Layout {
+    pub(super) fn new(name: &str) -> Result<Self> {
+        Ok(Self {
+            name: name.into(),
+            prefix: KeySpace::new("s1", name)?.key(name, &key::ending("")),
+        })
+    }
+
+    pub(super) fn day(&self, date: Date) -> String {
+        format!("{}day:{date}", self.prefix)
+    }
+
+    pub(super) fn errors(&self, date: Date, endpoint: &str) -> String {
+        let mut key = format!("{}errors:{date}:", self.prefix);
+        key::push_text(&mut key, endpoint);
+        key
+    }
+
+    pub(super) fn curve(&self, hour: i64) -> String {
+        format!("{}curve:{hour}", self.prefix)
+    }
+}
+
+pub(super) fn clip_endpoint(endpoint: &str) -> &str {
+    &endpoint[..endpoint.floor_char_boundary(MAX_ENDPOINT_BYTES)]
+}
+
+pub(super) fn clip_message(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
+}
