@@ -1,0 +1,77 @@
+//! The sentences of the contract, word for word as the manual has them.
+
+macro_rules! sentences {
+    ($($name:ident = $text:literal;)*) => {
+        $(pub(crate) const $name: &str = $text;)*
+
+        #[cfg(test)]
+        const ALL: &[&str] = &[$($name),*];
+    };
+}
+
+sentences! {
+    NOW = "Time is the store's, in whole milliseconds, and every reply carries it.";
+    LIVE = "A key is live while `now < deadline`, and from then on is absent for every purpose.";
+    CLOCK_STEP = "After the clock steps back, a meter that starts more than one period ahead counts as absent, and a nearer one keeps its usage.";
+
+    EXPIRY = "A write that creates a key gives it the expiry it names: after a duration, at an instant, or never.";
+    ROUNDING = "A part of a millisecond rounds up.";
+    PAST_EXPIRY = "A TTL of zero, or an instant that is not after `now`, is an error.";
+    KEEPS_DEADLINE = "Updating a key never extends, shortens or drops its deadline.";
+    GAINS_EXPIRY = "A write that asks for an expiry gives one to a key found without.";
+    HASH_EXPIRY = "A hash has one expiry, and all its fields end with it.";
+
+    BYTES = "Values are any bytes, keys and fields are any text, and all come back unchanged.";
+    COUNTER = "A counter is a value that holds canonical decimal text, and no other value is one.";
+    RANGE = "Counters are exact within ±(2^53 − 1), and going past that is an error.";
+    WRONG_TYPE = "An operation on a key that holds another type of record is an error.";
+
+    INCR = "An increment adds a signed amount to a counter that starts at zero, and none is lost.";
+    SET_NX = "Set-nx stores its value only if the key is absent, so exactly one concurrent caller wins.";
+    HASH_INCR = "A hash increment adds to one field, which starts at zero, and returns its value.";
+    HASH_PUT = "A hash put sets one field and says whether it is new.";
+    DECREMENT = "Check-and-decrement takes the amount only if it is there: it never goes below zero, creates a key or changes the expiry.";
+    READ = "A read returns what a live key holds, and changes nothing.";
+    DELETE = "Delete removes a record of any type and says whether it was live.";
+    RESTORE = "Restore stores a whole record with its own deadline, unless that has passed, or the key is live and is not to be overwritten.";
+    LISTING = "A listing shows every live key that starts with the prefix, which is text and not a pattern, and no other.";
+    METHODS = "The named methods and the synchronous side do what a list of that one operation does.";
+
+    IN_ORDER = "Each operation in a list sees the ones before it.";
+    ATOMIC = "A list takes effect at one instant between its call's start and end, wholly or not at all.";
+    REFUSAL = "A refusal is a result and cancels every write of its list, whose other operations still answer.";
+    DRY_RUN = "A dry run answers as the list would, and writes nothing.";
+
+    CHARGE = "A charge is admitted only if the usage then stays within the limit, and a cost of zero writes nothing.";
+    RETRY = "A denied charge names the first instant at which its cost fits, or none if the cost is above the limit.";
+    NEW_LIMIT = "The limit travels with each charge, so changing it keeps the usage.";
+    CALENDAR = "A calendar charge counts in the window it names, and is refused if `now` is outside it.";
+    FIRST_HIT = "A first-hit window starts at its first charge and lasts one period.";
+    SLIDING = "A sliding window counts the current bucket, plus the previous one weighted by how much of it the last period covers, rounded up.";
+    GCRA = "A GCRA bucket holds its burst and drains evenly by its amount in each period, with nothing rounded away.";
+
+    REFUND = "A refund changes what a charge cost, at most once, and records an excess even past the limit.";
+    GENERATION = "A refund applies only to the generation that it charged, and never creates a meter.";
+    LAPSE = "A sliding or GCRA ticket lapses once its charge would have drained, and GCRA gives back only what has not.";
+
+    QUOTA = "A quota admits nothing until it is loaded, and then its allowance less its spending until it ends.";
+    LEASE = "Loaders share one lease, and only the first load under the current lease is stored.";
+    INVALIDATE = "Invalidating a quota forgets its allowance and ends any lease, but keeps its spending.";
+
+    REPLAY = "Until its id expires, a repeated list writes nothing and gets the first outcomes, marked as a replay.";
+    ID_REUSED = "A different list with the same id is an error.";
+    ID_FORGETS = "An id does not remember a refusal, an error or a dry run.";
+    ID_FREED = "A refund in full frees the charge's id.";
+
+    ERROR = "An error changes nothing, unless it says that its outcome is unknown.";
+    MESSAGE = "Bad input gives the same kind of error and the same message on every store.";
+    BOUNDS = "Input up to the bounds works on every store, and input past them is refused.";
+    UNKNOWN = "A write whose reply is lost fails with its outcome unknown, and is never sent again.";
+    CANCEL = "A call whose future is dropped is applied wholly or not at all.";
+    NEVER_FORGETS = "A store never silently forgets a live key: when it has no room, it says that it is full.";
+    SHARED = "Every handle to a store sees the same keys.";
+    DURABLE = "A store that keeps its data keeps values, meters and deadlines when it is closed and reopened.";
+
+    FORMAT = "Meters, ids and refund markers are stored as the same bytes everywhere, so they can move between stores.";
+    DAMAGED = "A record that is damaged, or of a newer version, is an error and is left as it is.";
+}

@@ -1,0 +1,150 @@
+//! A case's hold on the store: its prefix, its clock and its transcript.
+
+mod expect;
+mod time;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Instant;
+
+use counterstore_core::{ManualClock, Reply, Result};
+
+use crate::call::Call;
+use crate::failure::Check;
+use crate::fixture::{OpenSite, Opener};
+use crate::settings::Settings;
+use crate::transcript::Transcript;
+use crate::{Store, Time};
+
+pub(crate) use time::START;
+
+/// What lasts for a whole case, however many stores it opens.
+pub(crate) struct Context {
+    pub(crate) opener: Box<dyn Opener>,
+    pub(crate) time: Time,
+    pub(crate) small: bool,
+    pub(crate) settings: Settings,
+    pub(crate) transcript: Transcript,
+}
+
+#[derive(Clone)]
+pub(crate) struct Session {
+    // Declared before the site, so that it is dropped first.
+    pub(crate) store: Store,
+    pub(crate) site: Arc<dyn OpenSite>,
+    pub(crate) context: Arc<Context>,
+    clock: ManualClock,
+    prefix: String,
+    longest_call_ms: Arc<AtomicI64>,
+}
+
+impl Session {
+    pub(crate) async fn open(context: Arc<Context>) -> Check<Self> {
+        let clock = ManualClock::new(START);
+        let (store, site) = context.opener.open(clock.clone(), context.small).await?;
+        context.transcript.tick();
+        Ok(Self {
+            store,
+            site,
+            context,
+            clock,
+            prefix: random_prefix(),
+            longest_call_ms: Arc::default(),
+        })
+    }
+
+    /// The same store, with no keys and an empty transcript.
+    pub(crate) fn afresh(&self) -> Self {
+        self.context.transcript.clear();
+        Self {
+            prefix: random_prefix(),
+            longest_call_ms: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) async fn second_handle(&self) -> Check<Self> {
+        let store = self.site.open_again(self.clock.clone()).await?;
+        Ok(Self {
+            store,
+            ..self.clone()
+        })
+    }
+
+    pub(crate) async fn reopen(self) -> Check<Self> {
+        self.note(format_args!("close and reopen"));
+        self.store.close().await?;
+        drop(self.store);
+        let store = self.site.open_again(self.clock.clone()).await?;
+        Ok(Self { store, ..self })
+    }
+
+    /// The key that the store sees for `name`.
+    pub(crate) fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub(crate) fn keys_of(&self, call: &Call<'_>) -> Vec<String> {
+        call.keys().iter().map(|name| self.key(name)).collect()
+    }
+
+    pub(crate) fn rounds(&self, usual: usize) -> usize {
+        self.context.settings.rounds(usual)
+    }
+
+    pub(crate) fn note(&self, line: std::fmt::Arguments<'_>) {
+        self.context.transcript.note(line);
+    }
+
+    /// Applies a list and notes it, before the call in case it hangs.
+    pub(crate) async fn try_apply(&self, call: impl Into<Call<'_>>) -> Result<Reply> {
+        let call = call.into();
+        self.note(format_args!("{call:?}"));
+        let result = self.apply_unnoted(call).await;
+        self.note_result(&result);
+        result
+    }
+
+    pub(crate) fn note_result(&self, result: &Result<Reply>) {
+        match result {
+            Ok(Reply {
+                now,
+                outcomes,
+                replayed,
+            }) => {
+                let replayed = if *replayed { ", replayed" } else { "" };
+                self.note(format_args!("    -> {outcomes:?} at {now}{replayed}"));
+            }
+            Err(error) => self.note(format_args!("    -> {:?}: {error}", error.kind())),
+        }
+    }
+
+    /// For calls so many or so concurrent that a transcript of them would teach nothing.
+    pub(crate) async fn apply_unnoted(&self, call: impl Into<Call<'_>>) -> Result<Reply> {
+        let call = call.into();
+        let keys = self.keys_of(&call);
+        let call = call.with_keys(&keys);
+        let started = Instant::now();
+        let result = self.store.apply(call.list()?).await;
+        let took = started.elapsed().as_millis() as i64;
+        self.longest_call_ms.fetch_max(took, Ordering::Relaxed);
+        self.context.transcript.tick();
+        result
+    }
+
+    /// The names of the live keys that start with `prefix`. Any other key comes back whole.
+    pub(crate) async fn list(&self, prefix: &str) -> Check<Vec<String>> {
+        self.note(format_args!("list {prefix:?}"));
+        let keys = self.store.list(&self.key(prefix)).await?;
+        self.context.transcript.tick();
+        let name = |key: &String| key.strip_prefix(&self.prefix).unwrap_or(key).to_owned();
+        let names: Vec<_> = keys.iter().map(name).collect();
+        self.note(format_args!("    -> {names:?}"));
+        Ok(names)
+    }
+}
+
+/// The braces keep a case's keys in one slot of a Redis Cluster.
+fn random_prefix() -> String {
+    format!("conformance:{{{:016x}}}:", fastrand::u64(..))
+}

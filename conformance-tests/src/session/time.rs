@@ -1,0 +1,66 @@
+//! Moving a settable clock, or waiting for a real one.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use counterstore_core::{Clock, UnixMillis};
+
+use super::Session;
+use crate::Time;
+use crate::call::get;
+use crate::failure::{Check, ensure};
+
+/// Where a settable clock starts: a multiple of a week, in 2030.
+pub(crate) const START: UnixMillis = 3131 * 7 * 86_400_000;
+
+/// How far a real clock may lag before it counts as stopped.
+const LONGEST_LAG: Duration = Duration::from_secs(10);
+
+impl Session {
+    pub(crate) fn is_real_time(&self) -> bool {
+        matches!(self.context.time, Time::Real { .. })
+    }
+
+    pub(crate) async fn now(&self) -> Check<UnixMillis> {
+        match self.is_real_time() {
+            true => Ok(self.apply_unnoted(get("clock")).await?.now),
+            false => Ok(self.clock.now()),
+        }
+    }
+
+    /// By how many milliseconds a deadline that was set or read so far may be off.
+    pub(crate) fn slack(&self) -> i64 {
+        match self.context.time {
+            // One for the store, and one for the part of a millisecond that timing a call drops.
+            Time::Real {
+                exact_deadlines: false,
+            } => 2 + self.longest_call_ms.load(Ordering::Relaxed),
+            _ => 0,
+        }
+    }
+
+    /// Moves a settable clock to exactly `instant`, or waits until a real one is surely there.
+    pub(crate) async fn go_to(&self, instant: UnixMillis) -> Check {
+        self.note(format_args!("the clock goes to {instant}"));
+        if self.is_real_time() {
+            return self.wait_until(instant + self.slack()).await;
+        }
+        self.clock.set(instant);
+        Ok(self.site.set_clock(instant).await?)
+    }
+
+    async fn wait_until(&self, instant: UnixMillis) -> Check {
+        let mut give_up_at = None;
+        loop {
+            let asked_at = Instant::now();
+            let now = self.now().await?;
+            if now >= instant {
+                return Ok(());
+            }
+            let wait = Duration::from_millis(instant.abs_diff(now));
+            let limit = *give_up_at.get_or_insert(Instant::now() + wait + LONGEST_LAG);
+            ensure(asked_at < limit, "a clock that runs in real time", now)?;
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
