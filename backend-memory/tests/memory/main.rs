@@ -1,0 +1,75 @@
+//! The conformance suite on both stores, and what only a store in memory has to show.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bound;
+mod eviction;
+mod fast_path;
+mod lifetime;
+mod listing;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use counterstore_conformance::{Ability, Fixture, Setup, Store, Suite};
+use counterstore_core::{Clock, ManualClock, Result, async_trait};
+use counterstore_memory::{DEFAULT_MAX_MEMORY, MokaStore, ShardedStore};
+
+use common::{Engine, on_both, trial};
+
+/// Room for a few hundred keys in moka, and a few thousand in the sharded table.
+const SMALL: u64 = 200_000;
+
+struct InMemory<S>(fn(u64, Arc<dyn Clock>) -> Result<S>);
+
+#[async_trait]
+impl<S: Engine> Fixture for InMemory<S> {
+    type Site = ();
+
+    async fn open(&self, clock: ManualClock) -> Setup<(Store, ())> {
+        Ok((Arc::new(self.0(DEFAULT_MAX_MEMORY, Arc::new(clock))?), ()))
+    }
+
+    async fn open_small(&self, clock: ManualClock) -> Setup<(Store, ())> {
+        Ok((Arc::new(self.0(SMALL, Arc::new(clock))?), ()))
+    }
+
+    fn abilities(&self) -> &[Ability] {
+        &[Ability::FillUp]
+    }
+}
+
+macro_rules! on_moka {
+    ($($test:path),* $(,)?) => {
+        [$(trial::<MokaStore>(stringify!($test), $test)),*]
+    };
+}
+
+fn main() -> ExitCode {
+    Suite::new()
+        .trials(on_both![
+            bound::a_flood_of_new_keys_leaves_existing_limits_enforced,
+            bound::a_full_store_recovers_as_keys_expire,
+            bound::a_full_store_frees_exactly_the_keys_that_expired,
+            bound::a_full_store_still_refunds_and_lets_counters_grow,
+            bound::a_list_that_does_not_fit_changes_nothing,
+            bound::racing_threads_never_pass_the_bound,
+            bound::a_bound_too_small_to_use_is_refused,
+            fast_path::a_lone_charge_does_what_a_list_of_it_does,
+            fast_path::lone_charges_and_lists_racing_admit_exactly_the_limit,
+            lifetime::background_work_ends_with_the_store,
+            lifetime::the_sweeper_frees_expired_keys_and_no_others,
+            listing::a_scan_is_paged_and_misses_no_key_while_others_come_and_go,
+            listing::a_cursor_from_elsewhere_is_refused,
+        ])
+        .trials(on_moka![
+            eviction::the_least_recently_used_keys_go_and_are_counted,
+            eviction::expired_keys_go_before_live_ones,
+            eviction::a_growing_hash_evicts_others_until_it_alone_is_too_large,
+            eviction::racing_threads_leave_the_store_within_its_bound,
+        ])
+        .fixture("moka", InMemory(MokaStore::open))
+        .fixture("sharded", InMemory(ShardedStore::open))
+        .run()
+}
