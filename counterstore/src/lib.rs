@@ -25,11 +25,13 @@
 //! | Weigh, combine, peek at, wait for or refund any of those | [`Call`] |
 //! | Count calls, keep errors and chart QPS | [`stats`] |
 //! | Count anything else | [`CounterStore`] |
+//! | Move to another backend | [`transfer`] |
 //!
 //! The features `memory`, `sled` and `redis` each add a backend, and are on by default. The
 //! feature `metrics` reports decisions and failures to the `metrics` facade.
 
 pub mod stats;
+pub mod transfer;
 
 mod calendar;
 mod call;
