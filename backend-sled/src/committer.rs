@@ -35,6 +35,7 @@ pub(crate) fn run(shared: &Shared, journal: &Mutex<Journal>) -> io::Result<()> {
 /// Syncs the pending writes, then answers everyone who was waiting when it began.
 pub(crate) fn commit(shared: &Shared, journal: &mut Journal) -> io::Result<()> {
     let mut state = shared.state.lock();
+    state.journal_weight += state.cache.pending_weight();
     let writes = state.cache.take_pending();
     let waiting = state.awaiting_commit.len();
     state.committing = !writes.is_empty();
@@ -44,13 +45,15 @@ pub(crate) fn commit(shared: &Shared, journal: &mut Journal) -> io::Result<()> {
 
     let mut state = shared.state.lock();
     state.committing = false;
-    state.journal_weight = journal.weight();
     let waiters = state.awaiting_commit.take_oldest(waiting);
+    drop(state);
+    waiters.answer(Ok(()));
+
+    journal.keep_for_checkpoint(writes);
+    let mut state = shared.state.lock();
+    state.journal_weight = journal.weight();
     if state.wants_checkpoint() {
         shared.wake_keeper.notify_one();
     }
-    drop(state);
-    waiters.answer(Ok(()));
-    journal.keep_for_checkpoint(writes);
     Ok(())
 }

@@ -13,6 +13,15 @@ pub(crate) fn damaged(what: impl Display) -> io::Error {
 
 /// Reports a failure of the files under `path` to a caller.
 pub(crate) fn from_io(path: &Path, error: io::Error) -> Error {
+    describe(path, error, "")
+}
+
+/// The same, for a failure that stops an open store.
+pub(crate) fn fatal(path: &Path, error: io::Error) -> Error {
+    describe(path, error, "; it has stopped until it is reopened")
+}
+
+fn describe(path: &Path, error: io::Error, consequence: &str) -> Error {
     use io::ErrorKind as Io;
     let (kind, problem) = match error.kind() {
         Io::StorageFull | Io::QuotaExceeded | Io::FileTooLarge => {
@@ -25,7 +34,7 @@ pub(crate) fn from_io(path: &Path, error: io::Error) -> Error {
     };
     Error::new(
         kind,
-        format!("the sled store at {path:?} {problem}: {error}"),
+        format!("the sled store at {path:?} {problem}: {error}{consequence}"),
     )
     .with_source(error)
 }

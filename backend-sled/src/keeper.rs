@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use counterstore_core::driver::Change;
@@ -13,6 +12,7 @@ use crate::committer::commit;
 use crate::disk::{Journal, Tables};
 use crate::reader::{Part, load};
 use crate::shared::Shared;
+use crate::watchdog::Progress;
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -30,8 +30,7 @@ pub(crate) struct Keeper<'a> {
     pub(crate) shared: &'a Shared,
     pub(crate) tables: &'a Tables,
     pub(crate) journal: &'a Mutex<Journal>,
-    /// Goes up with every step, for the watchdog.
-    pub(crate) progress: &'a AtomicU64,
+    pub(crate) progress: &'a Progress,
 }
 
 impl Keeper<'_> {
@@ -63,7 +62,7 @@ impl Keeper<'_> {
                 warmed = true;
                 self.warm();
             }
-            self.step();
+            self.progress.step();
         }
     }
 
@@ -74,7 +73,7 @@ impl Keeper<'_> {
         for due in self.tables.due(now).take(limit) {
             let (at, key) = due?;
             visited += 1;
-            self.step();
+            self.progress.step();
             if !self.tables.confirm_expired(at, &key, now)? {
                 continue;
             }
@@ -109,7 +108,7 @@ impl Keeper<'_> {
         let writes = batch.into_sorted();
         for write in &writes {
             self.tables.store(write)?;
-            self.step();
+            self.progress.step();
         }
         self.tables.sync(finished.number)?;
         finished.remove()?;
@@ -137,7 +136,7 @@ impl Keeper<'_> {
         for key in self.tables.keys("", None) {
             // A call that needs an unreadable record will report it.
             let loaded = key.and_then(|key| load(self.shared, self.tables, &key, Part::Head));
-            self.step();
+            self.progress.step();
             let state = self.shared.state.lock();
             if loaded.is_err() || !state.is_running() || state.cache.weight() > cache::CAPACITY / 2
             {
@@ -145,9 +144,5 @@ impl Keeper<'_> {
             }
         }
         self.shared.state.lock().cache.loaded_every_key();
-    }
-
-    fn step(&self) {
-        self.progress.fetch_add(1, Ordering::Relaxed);
     }
 }

@@ -1,6 +1,7 @@
 //! What callers and the store's threads share. Nobody touches the disk while holding its lock.
 
 use std::collections::VecDeque;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::batch::Key;
 use crate::cache::{self, Cache};
-use crate::error::closed;
+use crate::error::{closed, fatal};
 use crate::reader::Read;
 use crate::waiters::Waiters;
 use crate::{Durability, SledBuilder};
 
 /// The weight of writes that starts a checkpoint early. At twice this, calls wait for it.
-const CHECKPOINT_WEIGHT: usize = 8 << 20;
+const CHECKPOINT_WEIGHT: usize = 16 << 20;
 
 pub(crate) struct Shared {
     pub(crate) path: PathBuf,
@@ -102,16 +103,14 @@ impl Shared {
     }
 
     /// Stops the store for good, and answers every call in progress with the first such error.
-    pub(crate) fn fail(&self, error: Error) {
+    pub(crate) fn fail(&self, error: io::Error) {
+        let error = fatal(&self.path, error);
         let mut state = self.state.lock();
         let is_first = state.failure.is_none();
         let error = state.failure.get_or_insert(error).clone();
         drop(state);
         if is_first {
-            tracing::error!(
-                cause = error.message(),
-                "the store has stopped until it is reopened"
-            );
+            tracing::error!("{}", error.message());
         }
         self.dismiss_calls(&error);
         self.wake_threads();

@@ -1,11 +1,9 @@
-//! The life of the store's threads: opening, running, noticing a stall, and closing.
+//! The life of the store's threads: opening, running and closing.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use counterstore_core::Result;
 use futures_channel::oneshot;
@@ -15,10 +13,8 @@ use crate::disk::Disk;
 use crate::error::{closed, from_io};
 use crate::keeper::Keeper;
 use crate::shared::Shared;
+use crate::watchdog::{Progress, STALL_LIMIT, Watchdog};
 use crate::{SledBuilder, SledStore, committer, reader};
-
-/// For how many seconds the keeper may make no progress before the store gives up on the disk.
-const STALL_SECONDS: u32 = 60;
 
 /// Opens the store on a new thread, which stays on as its watchdog.
 pub(crate) async fn start(options: SledBuilder) -> Result<SledStore> {
@@ -34,7 +30,7 @@ pub(crate) async fn start(options: SledBuilder) -> Result<SledStore> {
             Ok(watchdog) => {
                 // If the caller has gone, this drops the store, which closes it.
                 drop(opened.send(Ok(SledStore::new(shared.clone()))));
-                watchdog.run(&shared);
+                watchdog.run(&shared, STALL_LIMIT);
             }
             Err(error) => drop(opened.send(Err(from_io(&shared.path, error)))),
         }
@@ -49,15 +45,9 @@ fn spawn_workers(shared: &Arc<Shared>, disk: Disk) -> io::Result<Watchdog> {
     if disk.tables.keys("", None).next().is_none() {
         shared.state.lock().cache.loaded_every_key();
     }
-    let (alive, workers) = mpsc::channel();
-    let progress = Arc::new(AtomicU64::new(0));
-    let watchdog = Watchdog {
-        workers,
-        progress: progress.clone(),
-    };
+    let (watchdog, progress) = Watchdog::new();
     let shared = shared.clone();
     named("keeper").spawn(move || {
-        let _alive = alive;
         or_fail(&shared, || work(&shared, disk, &progress));
         shared.finish();
     })?;
@@ -65,7 +55,7 @@ fn spawn_workers(shared: &Arc<Shared>, disk: Disk) -> io::Result<Watchdog> {
 }
 
 /// Runs the three workers until the store closes or fails, then lets go of the directory.
-fn work(shared: &Shared, disk: Disk, progress: &AtomicU64) -> io::Result<()> {
+fn work(shared: &Shared, disk: Disk, progress: &Progress) -> io::Result<()> {
     let Disk {
         tables,
         journal,
@@ -104,7 +94,7 @@ fn named(job: &str) -> thread::Builder {
 
 fn or_fail(shared: &Shared, job: impl FnOnce() -> io::Result<()>) {
     if let Err(error) = catching_panics(job) {
-        shared.fail(from_io(&shared.path, error));
+        shared.fail(error);
     }
 }
 
@@ -112,30 +102,4 @@ fn or_fail(shared: &Shared, job: impl FnOnce() -> io::Result<()>) {
 fn catching_panics<T>(job: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let panicked = |_| Err(io::Error::other("one of its threads panicked"));
     catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(panicked)
-}
-
-/// The deadline on the disk. Neither a sync nor sled's flush can be given one of its own.
-struct Watchdog {
-    /// Disconnects when the workers have ended.
-    workers: mpsc::Receiver<()>,
-    progress: Arc<AtomicU64>,
-}
-
-impl Watchdog {
-    fn run(self, shared: &Shared) {
-        // Counting wake-ups, not elapsed time, keeps a suspended process from looking stalled.
-        let (mut seen, mut still_for) = (0, 0);
-        while still_for < STALL_SECONDS {
-            let waited = self.workers.recv_timeout(Duration::from_secs(1));
-            if waited != Err(mpsc::RecvTimeoutError::Timeout) {
-                return;
-            }
-            let progress = self.progress.load(Ordering::Relaxed);
-            still_for = if progress == seen { still_for + 1 } else { 0 };
-            seen = progress;
-        }
-        let stall = format!("its disk has not answered for {STALL_SECONDS} s");
-        shared.fail(from_io(&shared.path, io::Error::other(stall)));
-        shared.finish();
-    }
 }

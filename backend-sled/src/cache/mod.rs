@@ -16,7 +16,7 @@ pub(crate) use self::entry::Entry;
 use crate::batch::{KEY_OVERHEAD, Key, Write};
 
 /// The weight above which entries are evicted.
-pub(crate) const CAPACITY: usize = 32 << 20;
+pub(crate) const CAPACITY: usize = 64 << 20;
 
 #[derive(Default)]
 pub(crate) struct Cache {

@@ -81,7 +81,7 @@ impl Journal {
 
     /// How badly a checkpoint is needed. The file counts too, since hot keys grow only that.
     pub(crate) fn weight(&self) -> usize {
-        self.batch.weight().max((self.end / 4) as usize)
+        self.batch.weight().max((self.end / 2) as usize)
     }
 
     /// Goes on in a new file, and returns the old one with its writes. `None` if it has none.

@@ -20,14 +20,13 @@ trials![
 ];
 
 const WRITERS: usize = 16;
-const KILLS_PER_DIRECTORY: usize = 8;
 
 async fn no_acknowledged_or_revealed_write_is_lost() {
-    kill_repeatedly(Durability::Commit, if soak() { 240 } else { 32 }).await;
+    kill_repeatedly(Durability::Commit, 4).await;
 }
 
 async fn periodic_loses_only_whole_lists_since_the_last_close() {
-    kill_repeatedly(Durability::Periodic, if soak() { 240 } else { 16 }).await;
+    kill_repeatedly(Durability::Periodic, 2).await;
 }
 
 async fn periodic_saves_without_being_closed() {
@@ -52,13 +51,18 @@ pub(crate) async fn write_once(path: &Path) {
     std::future::pending().await
 }
 
-async fn kill_repeatedly(durability: Durability, kills: usize) {
+async fn kill_repeatedly(durability: Durability, directories: usize) {
+    // New directories are killed while they are created, and an old one while sled compacts it.
+    let lifetimes = match soak() {
+        true => [vec![8; 10], vec![160]].concat(),
+        false => vec![8; directories],
+    };
     let mut random = fastrand::Rng::with_seed(if soak() { fastrand::u64(..) } else { 1 });
     let mut phases = BTreeMap::<String, usize>::new();
-    for _ in 0..kills / KILLS_PER_DIRECTORY {
+    for kills in lifetimes {
         let site = Site::new();
         let mut ledger = Ledger::default();
-        for kill in 1..=KILLS_PER_DIRECTORY {
+        for kill in 1..=kills {
             let child = Child::start(&format!("load {durability:?}"), site.path());
             let mut lines = vec![child.line().unwrap()];
             let longest_micros = if random.u8(..3) == 0 {
@@ -75,7 +79,7 @@ async fn kill_repeatedly(durability: Durability, kills: usize) {
             lines.extend(child.kill());
             *phases.entry(ledger.read(&lines, durability)).or_default() += 1;
             // Otherwise the next child does the recovery, and may be killed during it.
-            if random.bool() || kill == KILLS_PER_DIRECTORY {
+            if random.bool() || kill == kills {
                 ledger.check(&site.open().await).await;
             }
         }

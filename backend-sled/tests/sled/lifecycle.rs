@@ -21,6 +21,8 @@ trials![
     a_dropped_call_is_applied_wholly_or_not_at_all,
     a_read_waits_for_the_write_that_it_reveals,
     it_needs_no_particular_runtime,
+    #[cfg(target_os = "linux")]
+    the_callers_thread_never_touches_the_disk,
 ];
 
 async fn forty_processes_each_get_a_turn_and_admit_exactly_the_limit() {
@@ -147,6 +149,7 @@ async fn an_abandoned_open_leaves_no_lock() {
 async fn a_dropped_call_is_applied_wholly_or_not_at_all() {
     let site = Site::new();
     // In a store that is not empty, a call on a new key waits for a read and then for a commit.
+    // A dry run beforehand spares it the read.
     site.open()
         .await
         .incr_with_ttl("other", 1, IN_AN_HOUR)
@@ -163,6 +166,12 @@ async fn a_dropped_call_is_applied_wholly_or_not_at_all() {
                 expiry,
             },
         ];
+        if call % 2 == 0 {
+            store
+                .apply(List::new(&ops).unwrap().dry_run())
+                .await
+                .unwrap();
+        }
         let mut future = store.apply(List::new(&ops).unwrap());
         for _ in 0..call % 3 {
             if (&mut future).now_or_never().is_some() {
@@ -175,6 +184,7 @@ async fn a_dropped_call_is_applied_wholly_or_not_at_all() {
     drop(store);
     let store = site.open().await;
     let applied = store.list("key ").await.unwrap().len() as i64;
+    assert!((1..150).contains(&applied), "{applied}");
     assert_eq!(counter(&store, "sum").await, applied);
 }
 
@@ -223,4 +233,26 @@ async fn it_needs_no_particular_runtime() {
         std::thread::scope(|scope| scope.spawn(without_tokio).join().unwrap()),
         2
     );
+}
+
+#[cfg(target_os = "linux")]
+async fn the_callers_thread_never_touches_the_disk() {
+    let bytes_moved = || {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        let of_line = |line: &str| line.split_once("char: ")?.1.parse::<usize>().ok();
+        counts.lines().filter_map(of_line).sum::<usize>()
+    };
+    let site = Site::new();
+    let before = bytes_moved();
+    for _ in 0..2 {
+        let store = site.open_periodic().await;
+        store
+            .set_nx_ex("key", &[1; 200_000], IN_AN_HOUR)
+            .await
+            .unwrap();
+        store.list("").await.unwrap();
+        store.close().await.unwrap();
+    }
+    // Reading the counts and polling the runtime move a few bytes.
+    assert!(bytes_moved() - before < 4096);
 }

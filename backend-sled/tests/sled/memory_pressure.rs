@@ -15,7 +15,7 @@ trials![
 ];
 
 async fn counts_stay_exact_while_the_cache_overflows() {
-    const FILLERS: usize = 600;
+    const FILLERS: usize = 1000;
     let site = Site::new();
     let store = &site.open_periodic().await;
     store.set_nx_ex("cold", b"1", IN_AN_HOUR).await.unwrap();

@@ -16,10 +16,11 @@ pub(crate) const IN_AN_HOUR: Expiry = Expiry::After(HOUR);
 
 /// Turns async functions into tests named `module::function`.
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => {
+    ($($(#[$condition:meta])* $test:ident),* $(,)?) => {
         pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
             let module = module_path!().trim_start_matches("sled::");
-            vec![$(libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), || {
+            let name = |test| format!("{module}::{test}");
+            vec![$($(#[$condition])* libtest_mimic::Trial::test(name(stringify!($test)), || {
                 $crate::support::block_on($test());
                 Ok(())
             })),*]
