@@ -1,0 +1,47 @@
+-- Charges and refunds within a list. Each loads a value, asks its meter, and stores the answer.
+
+do
+  local CHARGE, REFUND = 10, 11
+  local ADMITTED, DENIED, APPLIED, LAPSED, REPEATED = 15, 16, '\19', '\20', '\21'
+  local MARKER = '\252\22'
+
+  operations[CHARGE] = function(key, at)
+    local algorithm, a, b, c, cost, nonce, after = scan('<Bddddd', input, at)
+    local value, ends, limit, used, generation, anchor, reset_at, retry_at =
+      gauges[algorithm](load_string(key, NOT_THIS_METER), cost, 1, nonce, a, b, c)
+    if not limit then
+      return string.char(ends), after, true
+    end
+    local room = limit - used
+    if cost > room then
+      local remaining = room > 0 and room or 0
+      return pack('<Bi8i8i8i8', DENIED, limit, remaining, reset_at, retry_at or 0), after, true
+    end
+    if value then
+      put(key, value, ends)
+    end
+    return pack('<Bi8i8i8i8i8i8', ADMITTED, limit, room - cost, reset_at, generation, anchor, nonce),
+      after
+  end
+
+  operations[REFUND] = function(key, at)
+    local algorithm, a, b, c, cost, actual, generation, anchor, marker, frees, after =
+      scan('<BdddddddHH', input, at)
+    local found, lapses_at, value, ends =
+      corrections[algorithm](load_string(key, NOT_THIS_METER), anchor, cost, actual, a, b, c)
+    if found ~= generation or now >= lapses_at then
+      return LAPSED, after
+    elseif load(marker) then
+      return REPEATED, after
+    elseif not value then
+      subject = key
+      error(OVERFLOW, 0)
+    end
+    put(key, value, ends)
+    put(marker, MARKER, lapses_at)
+    if actual == 0 and frees > 0 and load(frees) then
+      put(frees, false, NEVER)
+    end
+    return APPLIED, after
+  end
+end

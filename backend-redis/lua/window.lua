@@ -1,0 +1,28 @@
+-- Fixed windows. Settings: limit, length, and the end of a calendar window or 0 for first-hit.
+
+do
+  local HEADER, LAYOUT, SIZE = 0x11FC, '<HI6I8I8', 24
+  local OUTSIDE_WINDOW = 17
+
+  gauges[1] = function(value, cost, times, nonce, limit, length, calendar_end)
+    local generation, ends, used = read_meter(value, HEADER, LAYOUT, SIZE)
+    if calendar_end > 0 and (now >= calendar_end or now < calendar_end - length) then
+      return false, OUTSIDE_WINDOW
+    end
+    -- A window that starts more than its length ahead is from before the clock stepped back.
+    if not generation or ends - length - now > length then
+      generation, ends, used = nonce, calendar_end > 0 and calendar_end or now + length, 0
+    end
+    local taken = fitting(limit - used, cost, times)
+    return taken > 0 and pack(LAYOUT, HEADER, generation, ends, used + taken), ends,
+      limit, used, generation, ends, ends, cost <= limit and ends
+  end
+
+  corrections[1] = function(value, anchor, cost, actual)
+    local generation, ends, used = read_meter(value, HEADER, LAYOUT, SIZE)
+    if generation then
+      used = corrected(used, cost, actual)
+      return generation, anchor, used and pack(LAYOUT, HEADER, generation, ends, used), ends
+    end
+  end
+end

@@ -1,0 +1,99 @@
+//! The options of a URL, as typed setters.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use counterstore_core::{Result, WhenFull};
+
+use crate::RedisStore;
+use crate::settings::Settings;
+
+/// A parsed URL, from [`RedisStore::builder`]. A setter overrides the option of the same name.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RedisBuilder(pub(crate) Settings);
+
+impl RedisBuilder {
+    /// Text to put before every key. It cannot contain braces.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.0.prefix = prefix.into();
+        self
+    }
+
+    /// How long a call may take, from start to end. The default is two seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeout = timeout;
+        self
+    }
+
+    /// Whether to accept a server that evicts keys when its memory is short, which resets their
+    /// limits. By default such a server is refused.
+    pub fn when_full(mut self, when_full: WhenFull) -> Self {
+        self.0.when_full = when_full;
+        self
+    }
+
+    /// The number of the database.
+    pub fn db(mut self, database: u32) -> Self {
+        self.0.database = database;
+        self
+    }
+
+    /// The ACL user to log in as.
+    pub fn username(mut self, username: impl Into<String>) -> Self {
+        self.0.credentials.username = Some(username.into());
+        self
+    }
+
+    /// The password, which needs no escaping here.
+    pub fn password(mut self, password: impl Into<Vec<u8>>) -> Self {
+        self.0.credentials.password = Some(password.into());
+        self
+    }
+
+    /// The ACL user for the sentinels, which do not get the primary's login.
+    pub fn sentinel_username(mut self, username: impl Into<String>) -> Self {
+        self.0.sentinel_credentials.username = Some(username.into());
+        self
+    }
+
+    /// The password for the sentinels.
+    pub fn sentinel_password(mut self, password: impl Into<Vec<u8>>) -> Self {
+        self.0.sentinel_credentials.password = Some(password.into());
+        self
+    }
+
+    /// A PEM file of the certificate authorities to trust in place of the system's.
+    pub fn tls_ca(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.tls.ca = Some(path.into());
+        self
+    }
+
+    /// A PEM file of the client's certificate chain.
+    pub fn tls_cert(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.tls.cert = Some(path.into());
+        self
+    }
+
+    /// A PEM file of the client's private key.
+    pub fn tls_key(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.tls.key = Some(path.into());
+        self
+    }
+
+    /// The name that every server's certificate must carry, in place of the server's address.
+    /// Sentinels and clusters often announce IP addresses that their certificates do not list.
+    pub fn tls_server_name(mut self, name: impl Into<String>) -> Self {
+        self.0.tls.server_name = Some(name.into());
+        self
+    }
+
+    /// Connects, and checks that the server is one that keeps limits.
+    ///
+    /// It must be called within a tokio runtime that has I/O and time enabled. The store's
+    /// connections live on that runtime, and are replaced there when they fail.
+    pub async fn connect(self) -> Result<RedisStore> {
+        self.0.check()?;
+        RedisStore::connect(self.0).await
+    }
+}

@@ -1,0 +1,142 @@
+//! The requests that wait to be sent.
+
+use std::collections::VecDeque;
+
+use counterstore_core::Error;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::Request;
+use crate::unavailable;
+use crate::wire::charges::MAX_CHARGES;
+
+const MAX_WAITING: usize = 65_536;
+
+/// The most [weight](Request::weight) sent at a time, unless one list has more. It bounds how long
+/// a script holds the server, and lets the client prepare one round while the server runs another.
+pub(super) const ROUND_WEIGHT: usize = 128;
+const _: () = assert!(ROUND_WEIGHT <= MAX_CHARGES);
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    queue: Mutex<Queue>,
+    /// Wakes the task when there is something new for it to do.
+    pub(super) changed: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    waiting: VecDeque<Request>,
+    weight: usize,
+    /// While set, requests fail with it at once.
+    outage: Option<Error>,
+    pub(super) closed: bool,
+    /// No later than the deadline of any request, waiting or sent.
+    pub(super) alarm: Option<Instant>,
+}
+
+impl Inbox {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock()
+    }
+
+    pub(super) fn push(&self, mut request: Request) {
+        let mut queue = self.lock();
+        if let Some(error) = queue.refusal() {
+            drop(queue);
+            return request.fail(&error);
+        }
+        let is_soonest = queue.alarm.is_none_or(|alarm| request.deadline < alarm);
+        if is_soonest {
+            queue.alarm = Some(request.deadline);
+        }
+        let before = queue.weight;
+        queue.weight += request.weight();
+        queue.waiting.push_back(request);
+        let fills_a_round = before < ROUND_WEIGHT && queue.has_full_round();
+        drop(queue);
+        if before == 0 || fills_a_round || is_soonest {
+            self.changed.notify_one();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.lock().closed = true;
+        self.changed.notify_one();
+    }
+
+    /// Fails every waiting request, and new ones until [`end_outage`](Self::end_outage).
+    /// Says whether the outage is new.
+    pub(super) fn begin_outage(&self, error: &Error) -> bool {
+        let mut queue = self.lock();
+        let is_new = queue.outage.replace(error.clone()).is_none();
+        queue.weight = 0;
+        let waiting = std::mem::take(&mut queue.waiting);
+        drop(queue);
+        waiting
+            .into_iter()
+            .for_each(|mut request| request.fail(error));
+        is_new
+    }
+
+    pub(super) fn end_outage(&self) {
+        self.lock().outage = None;
+    }
+}
+
+impl Queue {
+    fn refusal(&self) -> Option<Error> {
+        if self.closed {
+            Some(unavailable("the store is closed"))
+        } else if self.waiting.len() >= MAX_WAITING {
+            Some(unavailable(format!(
+                "{MAX_WAITING} calls are already waiting for Redis"
+            )))
+        } else {
+            self.outage.clone()
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(super) fn has_full_round(&self) -> bool {
+        self.weight >= ROUND_WEIGHT
+    }
+
+    /// The oldest requests, up to one round's weight.
+    pub(super) fn take_round(&mut self) -> Vec<Request> {
+        let (mut count, mut weight) = (0, 0);
+        for request in &self.waiting {
+            if count > 0 && weight + request.weight() > ROUND_WEIGHT {
+                break;
+            }
+            count += 1;
+            weight += request.weight();
+        }
+        self.weight -= weight;
+        self.waiting.drain(..count).collect()
+    }
+
+    /// Fails the requests that are due, says whether there were any, and sets the alarm for the
+    /// rest or for `also`, whichever is first.
+    pub(super) fn expire(&mut self, now: Instant, error: &Error, also: Option<Instant>) -> bool {
+        let count = self.waiting.len();
+        self.waiting.retain_mut(|request| {
+            if request.deadline <= now {
+                request.fail(error);
+                self.weight -= request.weight();
+            }
+            request.deadline > now
+        });
+        self.alarm = self
+            .waiting
+            .iter()
+            .map(|request| request.deadline)
+            .chain(also)
+            .min();
+        self.waiting.len() < count
+    }
+}

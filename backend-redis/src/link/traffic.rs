@@ -1,0 +1,85 @@
+//! What is under way on one connection.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+
+use counterstore_core::{Error, Result};
+use redis::Value;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::Request;
+use super::flight::{Flight, Sign, batches};
+use crate::connection::Connection;
+use crate::script::Needs;
+use crate::unavailable;
+
+pub(super) struct Traffic {
+    flights: VecDeque<Flight>,
+    /// How many rounds are unanswered. A round is what left the queue together.
+    pub(super) rounds: usize,
+    /// Since when the server has owed a reply and sent none.
+    pub(super) silent_since: Instant,
+    /// Set once the server says that it is a replica: nothing more is sent to it.
+    pub(super) demoted: Option<Error>,
+    scripts: HashSet<Needs>,
+    trouble: Arc<Notify>,
+}
+
+impl Traffic {
+    pub(super) fn new(trouble: Arc<Notify>) -> Self {
+        Self {
+            flights: VecDeque::new(),
+            rounds: 0,
+            silent_since: Instant::now(),
+            demoted: None,
+            scripts: HashSet::new(),
+            trouble,
+        }
+    }
+
+    pub(super) fn requests(&mut self) -> impl Iterator<Item = &mut Request> {
+        self.flights
+            .iter_mut()
+            .flat_map(|flight| &mut flight.requests)
+    }
+
+    pub(super) fn send(&mut self, round: Vec<Request>, connection: &mut Connection, now: Instant) {
+        if self.flights.is_empty() {
+            self.silent_since = now;
+        }
+        for batch in batches(round) {
+            self.flights.push_back(Flight::send(
+                batch,
+                &mut self.scripts,
+                connection.outgoing(),
+            ));
+        }
+        if let Some(last) = self.flights.back_mut() {
+            last.ends_round = true;
+            self.rounds += 1;
+        }
+    }
+
+    pub(super) fn receive(&mut self, reply: Value, connection: &Connection) -> Result<()> {
+        self.silent_since = Instant::now();
+        let Some(flight) = self.flights.front_mut() else {
+            let server = &connection.address;
+            return Err(unavailable(format!(
+                "Redis at {server} sent a reply to no command"
+            )));
+        };
+        let Some(sign) = flight.receive(reply, connection) else {
+            return Ok(());
+        };
+        self.rounds -= usize::from(flight.ends_round);
+        self.flights.pop_front();
+        match sign {
+            Sign::None => {}
+            Sign::ScriptsLost => self.scripts.clear(),
+            Sign::Demoted(error) => self.demoted = Some(error),
+            Sign::Trouble => self.trouble.notify_one(),
+        }
+        Ok(())
+    }
+}

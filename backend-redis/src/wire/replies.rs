@@ -1,0 +1,138 @@
+//! What `lua/lists.lua` answers for each list.
+
+use std::collections::BTreeMap;
+
+use counterstore_core::driver::{Fault, decode_outcome, unexpected_reply};
+use counterstore_core::{
+    Error, ErrorKind, List, Op, Outcome, Outcomes, Record, Reply, Result, UnixMillis, Value,
+};
+
+/// A status is `RAN`, `REPLAYED`, or a position here, counted from 1.
+const FAULTS: [Fault; 10] = [
+    Fault::PastExpiry,
+    Fault::NotAValue,
+    Fault::NotAHash,
+    Fault::NotThisMeter,
+    Fault::NotAnId,
+    Fault::NotACounter,
+    Fault::Overflow,
+    Fault::TooManyFields,
+    Fault::IdReused,
+    Fault::Unreadable,
+];
+const RAN: u8 = 0;
+const REPLAYED: u8 = 255;
+
+// The outcomes of reads, which operation ids never store and so core has no codes for.
+const NO_RECORD: u8 = 128;
+const BYTES: u8 = 129;
+const HASH: u8 = 130;
+const NO_FIELD: u8 = 131;
+const FIELD: u8 = 132;
+
+/// One list's part of a batch's reply. Its caller decodes it, so that a large one holds up nobody.
+pub(crate) struct PackedReply {
+    now: UnixMillis,
+    status: u8,
+    body: smallvec::SmallVec<[u8; 64]>,
+}
+
+/// Splits a batch's reply by list.
+pub(crate) fn split(mut reply: &[u8]) -> impl Iterator<Item = PackedReply> {
+    let now = number(&mut reply);
+    std::iter::from_fn(move || {
+        Some(PackedReply {
+            now: now?,
+            status: *reply.split_off_first()?,
+            body: smallvec::SmallVec::from_slice(string(&mut reply)?),
+        })
+    })
+}
+
+impl PackedReply {
+    pub(crate) fn decode(&self, list: List<'_>, prefix: &str) -> Result<Reply> {
+        let outcomes = match (self.status, list.id()) {
+            (RAN, _) => self.outcomes(list, outcome)?.ok_or_else(unexpected_reply)?,
+            (REPLAYED, Some(id)) => self
+                .outcomes(list, |_, input| Ok(decode_outcome(input)))?
+                .ok_or_else(|| Fault::Unreadable.at(id.key))?,
+            _ => return Err(self.fault(prefix).unwrap_or_else(unexpected_reply)),
+        };
+        Ok(Reply {
+            now: self.now,
+            outcomes,
+            replayed: self.status == REPLAYED,
+        })
+    }
+
+    /// `None` unless the body is exactly one outcome for each operation.
+    fn outcomes(
+        &self,
+        list: List<'_>,
+        decode: impl Fn(&Op<'_>, &mut &[u8]) -> Result<Option<Outcome>>,
+    ) -> Result<Option<Outcomes>> {
+        let mut input = &self.body[..];
+        let outcomes = list.ops().iter().map(|op| decode(op, &mut input));
+        let outcomes: Option<Outcomes> = outcomes.collect::<Result<_>>()?;
+        Ok(outcomes.filter(|_| input.is_empty()))
+    }
+
+    fn fault(&self, prefix: &str) -> Option<Error> {
+        let key = str::from_utf8(self.body.get(prefix.len()..)?).ok()?;
+        Some(FAULTS.get(usize::from(self.status) - 1)?.at(key))
+    }
+}
+
+fn outcome(op: &Op<'_>, input: &mut &[u8]) -> Result<Option<Outcome>> {
+    Ok(match op {
+        Op::Get { key } => record(input, key).transpose()?.map(Outcome::Record),
+        Op::HashGet { .. } => field(input).map(Outcome::Field),
+        _ => decode_outcome(input),
+    })
+}
+
+fn field(input: &mut &[u8]) -> Option<Option<Vec<u8>>> {
+    match *input.split_off_first()? {
+        NO_FIELD => Some(None),
+        FIELD => Some(Some(string(input)?.to_vec())),
+        _ => None,
+    }
+}
+
+fn record(input: &mut &[u8], key: &str) -> Option<Result<Option<Record>>> {
+    let code = *input.split_off_first()?;
+    if code == NO_RECORD {
+        return Some(Ok(None));
+    }
+    let expires_at = Some(number(input)?).filter(|&deadline| deadline != 0);
+    let value = match code {
+        BYTES => Value::Bytes(string(input)?.to_vec()),
+        HASH => {
+            let mut fields = BTreeMap::new();
+            for _ in 0..length(input)? {
+                // Only another program can have written such a field.
+                let Ok(name) = str::from_utf8(string(input)?) else {
+                    let problem = format!("key {key:?} has a field whose name is not UTF-8");
+                    return Some(Err(Error::new(ErrorKind::Corrupt, problem)));
+                };
+                fields.insert(name.to_owned(), string(input)?.to_vec());
+            }
+            Value::Hash(fields)
+        }
+        _ => return None,
+    };
+    Some(Ok(Some(Record { value, expires_at })))
+}
+
+pub(super) fn number(input: &mut &[u8]) -> Option<i64> {
+    Some(f64::from_le_bytes(input.split_off(..8)?.try_into().ok()?) as i64)
+}
+
+fn length(input: &mut &[u8]) -> Option<usize> {
+    Some(u32::from_le_bytes(input.split_off(..4)?.try_into().ok()?) as usize)
+}
+
+fn string<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = length(input)?;
+    input.split_off(..length)
+}
