@@ -17,7 +17,7 @@ sentences! {
     EXPIRY = "A write that creates a key gives it the expiry it names: after a duration, at an instant, or never.";
     ROUNDING = "A part of a millisecond rounds up.";
     PAST_EXPIRY = "A TTL of zero, or an instant that is not after `now`, is an error.";
-    KEEPS_DEADLINE = "Updating a key never extends, shortens or drops its deadline.";
+    KEEPS_DEADLINE = "A plain key keeps the deadline that it was given: an update never extends, shortens or drops it.";
     GAINS_EXPIRY = "A write that asks for an expiry gives one to a key found without.";
     HASH_EXPIRY = "A hash has one expiry, and all its fields end with it.";
 

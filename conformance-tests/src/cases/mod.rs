@@ -20,9 +20,10 @@ macro_rules! cases {
 }
 
 mod expiry;
+mod sequences;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
-    [expiry::CASES].into_iter().flatten()
+    [expiry::CASES, sequences::CASES].into_iter().flatten()
 }
 
 type Running = Pin<Box<dyn Future<Output = Check> + Send>>;

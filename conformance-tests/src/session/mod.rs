@@ -1,6 +1,7 @@
 //! A case's hold on the store: its prefix, its clock and its transcript.
 
 mod expect;
+mod shortcut;
 mod time;
 
 use std::sync::Arc;

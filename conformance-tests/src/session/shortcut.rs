@@ -1,0 +1,65 @@
+//! The ways round `apply`, which a driver may implement apart from it.
+
+use counterstore_core::{Op, Outcome, Reply, Result, UnixMillis};
+
+use super::Session;
+use crate::call::Call;
+
+impl Session {
+    /// Makes the call through a named method or the synchronous side if one fits, and through
+    /// `apply` if none does. A named method does not tell the time, so its reply carries `now`.
+    pub(crate) async fn apply_by_shortcut(&self, call: Call<'_>, now: UnixMillis) -> Result<Reply> {
+        let keys = self.keys_of(&call);
+        let call = call.with_keys(&keys);
+        let store = &*self.store;
+        let alone = call.ops.len() == 1 && call.id.is_none() && !call.dry_run;
+        self.context.transcript.tick();
+        let mut now = now;
+        let outcome = match (alone.then(|| call.ops[0]), store.as_sync()) {
+            (Some(Op::Incr { key, by, expiry }), _) => {
+                Outcome::Counter(store.incr_with_ttl(key, by, expiry).await?)
+            }
+            (Some(Op::SetNx { key, value, expiry }), _) => {
+                Outcome::Set(store.set_nx_ex(key, value, expiry).await?)
+            }
+            (
+                Some(Op::HashIncr {
+                    key,
+                    field,
+                    by,
+                    expiry,
+                }),
+                _,
+            ) => Outcome::FieldCounter(store.hash_incr(key, field, by, expiry).await?),
+            (
+                Some(Op::HashPut {
+                    key,
+                    field,
+                    value,
+                    expiry,
+                }),
+                _,
+            ) => Outcome::FieldAdded(store.hash_put(key, field, value, expiry).await?),
+            (Some(Op::Decrement { key, by }), _) => {
+                Outcome::Decrement(store.check_and_decrement(key, by).await?)
+            }
+            (Some(Op::Get { key }), _) => Outcome::Record(store.get(key).await?),
+            (Some(Op::HashGet { key, field }), _) => {
+                Outcome::Field(store.hash_get(key, field).await?)
+            }
+            (Some(Op::Delete { key }), _) => Outcome::Deleted(store.delete(key).await?),
+            (Some(Op::Charge(charge)), Some(store)) => {
+                let (at, charged) = store.charge_sync(&charge)?;
+                now = at;
+                Outcome::Charged(charged)
+            }
+            (_, Some(store)) => return store.apply_sync(call.list()?),
+            (_, None) => return store.apply(call.list()?).await,
+        };
+        Ok(Reply {
+            now,
+            outcomes: vec![outcome].into(),
+            replayed: false,
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! The suite's own tests: it passes an honest driver, and catches broken ones.
+
+mod bugs;
+mod driver;
+mod fixture;
+
+use std::process::ExitCode;
+
+use counterstore_conformance::{Suite, Time};
+
+use fixture::Map;
+
+fn main() -> ExitCode {
+    let honest = |time| Map { time, bug: None };
+    Suite::new()
+        .fixture("honest", honest(Time::Settable))
+        .fixture(
+            "honest_in_real_time",
+            honest(Time::Real {
+                exact_deadlines: true,
+            }),
+        )
+        .fixture(
+            "honest_with_slack",
+            honest(Time::Real {
+                exact_deadlines: false,
+            }),
+        )
+        .run()
+}
