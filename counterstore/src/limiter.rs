@@ -128,6 +128,12 @@ impl LimiterBuilder {
         self
     }
 
+    /// Says what [`build`](Self::build) would say of the rates and the zone, with no store at hand.
+    pub fn check_rates(&self) -> Result<()> {
+        let rates: Vec<_> = self.rates.iter().cloned().collect::<Result<_>>()?;
+        self.settings.meters(&rates).map(drop)
+    }
+
     /// Checks the settings. It does not touch the store.
     pub fn build(self, store: Store) -> Result<Limiter> {
         let rates: Vec<_> = self.rates.into_iter().collect::<Result<_>>()?;

@@ -45,6 +45,28 @@ impl Settings {
             id_ttl,
         }
     }
+
+    /// A meter for each of `rates`.
+    pub(crate) fn meters(&self, rates: &[Rate]) -> Result<Vec<PolicyMeter>> {
+        if !(1..=MAX_METERS).contains(&rates.len()) {
+            return Err(invalid(format!(
+                "a limiter needs from 1 to {MAX_METERS} rates"
+            )));
+        }
+        let mut meters = Vec::new();
+        for (index, rate) in rates.iter().enumerate() {
+            if let Some(twin) = rates[..index]
+                .iter()
+                .find(|other| other.shares_meter_with(rate))
+            {
+                return Err(invalid(format!(
+                    "the rates `{twin}` and `{rate}` count the same thing; keep one of them"
+                )));
+            }
+            meters.push(PolicyMeter::for_rate(*rate, self.zone.as_ref())?);
+        }
+        Ok(meters)
+    }
 }
 
 #[derive(Debug)]
@@ -90,23 +112,7 @@ impl Policy {
         store: Store,
         rates: &[Rate],
     ) -> Result<Self> {
-        if !(1..=MAX_METERS).contains(&rates.len()) {
-            return Err(invalid(format!(
-                "a limiter needs from 1 to {MAX_METERS} rates"
-            )));
-        }
-        let mut meters = Vec::new();
-        for (index, rate) in rates.iter().enumerate() {
-            if let Some(twin) = rates[..index]
-                .iter()
-                .find(|other| other.shares_meter_with(rate))
-            {
-                return Err(invalid(format!(
-                    "the rates `{twin}` and `{rate}` count the same thing; keep one of them"
-                )));
-            }
-            meters.push(PolicyMeter::for_rate(*rate, settings.zone.as_ref())?);
-        }
+        let meters = settings.meters(rates)?;
         Self::new(feature, settings, store, meters)
     }
 
