@@ -1,0 +1,178 @@
+//! A service's rules, from a file or from code.
+
+mod builder;
+mod check;
+mod explain;
+mod file;
+mod table;
+
+use std::fmt;
+
+use counterstore::{
+    Error, ErrorKind, Limiter, LimiterBuilder, OnFailure, Rate, Result, Store, TimeZone,
+};
+
+use crate::client::Clients;
+use crate::route::Route;
+use crate::subject::{By, Subject};
+
+pub use builder::{DuplicateRule, LimitRule, RulesBuilder};
+pub use explain::Explanation;
+
+/// A service's limits and duplicate guards, and how it knows its clients. They have been checked.
+///
+/// [`load`](Self::load) reads them from a file, `parse` from its text, and
+/// [`builder`](Self::builder) makes them in code.
+///
+/// ```
+/// use counterstore_http::Rules;
+///
+/// let rules: Rules = r#"
+///     [[limit]]
+///     name = "per-ip"
+///     by = ["ip", "route"]
+///     rate = "100/minute"
+/// "#.parse()?;
+///
+/// let subject = rules.subject("per-ip", &["2001:db8::7", "GET /links/{id}"])?;
+/// assert_eq!(subject, "2001:db8::/64|GET /links/*");
+/// # Ok::<(), counterstore::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Rules {
+    store: Option<String>,
+    pub(crate) time_zone: Option<TimeZone>,
+    pub(crate) clients: Clients,
+    pub(crate) headers: Headers,
+    pub(crate) limits: Vec<Limit>,
+    pub(crate) duplicates: Vec<Duplicate>,
+}
+
+/// Which headers tell a client how its limits stand. A denial has `Retry-After` with any of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Headers {
+    /// `RateLimit` and `RateLimit-Policy`, as in draft-ietf-httpapi-ratelimit-headers-12.
+    #[default]
+    Ietf,
+    /// `X-RateLimit-Limit`, `-Remaining` and `-Reset` (in Unix time), for the tightest limit.
+    XRateLimit,
+    /// No headers.
+    None,
+}
+
+/// What limits and duplicate guards have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub(crate) name: String,
+    /// Empty for every route.
+    pub(crate) routes: Vec<Route>,
+    pub(crate) rates: Vec<Rate>,
+    pub(crate) on_store_failure: OnFailure,
+    pub(crate) refund_on_5xx: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Limit {
+    pub(crate) rule: Rule,
+    pub(crate) by: Vec<By>,
+    pub(crate) observe_only: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Duplicate {
+    pub(crate) rule: Rule,
+    pub(crate) max_body: usize,
+}
+
+impl Rules {
+    /// Starts rules in code.
+    pub fn builder() -> RulesBuilder {
+        RulesBuilder::default()
+    }
+
+    /// The URL of the file's `store`, for [`counterstore::open`]. It may hold a password.
+    pub fn store(&self) -> Option<&str> {
+        self.store.as_deref()
+    }
+
+    /// The zone whose midnight ends a day.
+    pub fn time_zone(&self) -> Option<&TimeZone> {
+        self.time_zone.as_ref()
+    }
+
+    /// The limiter of the limit called `name`, which shares its usage with every layer that has
+    /// these rules and this store. A store's failure is an error here, whatever the rule says.
+    pub fn limiter(&self, name: &str, store: Store) -> Result<Limiter> {
+        self.limit(name)?
+            .rule
+            .limiter(self.time_zone())
+            .build(store)
+    }
+
+    /// The subject that the limit called `name` charges, given one part for each entry of its `by`.
+    ///
+    /// | `by` | Part |
+    /// |---|---|
+    /// | `ip` | any address of the client |
+    /// | `route` | the method and the router's template, such as `GET /links/{id}`, or `(unmatched)` |
+    /// | `user`, `header:NAME` | the id, or the header's value; `ip:ADDRESS` for a client without one |
+    pub fn subject(&self, name: &str, parts: &[impl AsRef<str>]) -> Result<String> {
+        let Limit { rule, by, .. } = self.limit(name)?;
+        if parts.len() != by.len() {
+            return Err(invalid(format!(
+                "the limit {:?} is by {by:?}, so it needs {} in that order, and not {}",
+                rule.name,
+                explain::count(by.len() as u64, "part"),
+                parts.len()
+            )));
+        }
+        let mut subject = Subject::new();
+        for (by, part) in by.iter().zip(parts) {
+            subject
+                .push_typed(by, part.as_ref(), self.clients.ipv6_prefix)
+                .map_err(invalid)?;
+        }
+        Ok(subject.as_str().into())
+    }
+
+    fn limit(&self, name: &str) -> Result<&Limit> {
+        let named = |limit: &&Limit| limit.rule.name.eq_ignore_ascii_case(name.trim());
+        self.limits.iter().find(named).ok_or_else(|| {
+            let names: Vec<_> = self.limits.iter().map(|limit| &limit.rule.name).collect();
+            invalid(format!(
+                "no limit is called {name:?}; the rules have {names:?}"
+            ))
+        })
+    }
+}
+
+impl Rule {
+    pub(crate) fn limiter(&self, zone: Option<&TimeZone>) -> LimiterBuilder {
+        let limiter = Limiter::builder(&self.name);
+        let limiter = zone
+            .cloned()
+            .into_iter()
+            .fold(limiter, LimiterBuilder::time_zone);
+        self.rates
+            .iter()
+            .copied()
+            .fold(limiter, LimiterBuilder::rate)
+    }
+}
+
+/// Leaves out the store's URL, which may hold a password.
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules")
+            .field("time_zone", &self.time_zone)
+            .field("clients", &self.clients)
+            .field("headers", &self.headers)
+            .field("limits", &self.limits)
+            .field("duplicates", &self.duplicates)
+            .finish_non_exhaustive()
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
