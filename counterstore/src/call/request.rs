@@ -50,15 +50,14 @@ pub(super) async fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Re
             return Ok(answer);
         }
         request.correct_windows(reply.now);
-        let owners = parts
-            .iter()
-            .flat_map(|part| part.policy.meters.iter().map(move |_| part));
-        for (part, outcome) in owners.zip(&reply.outcomes) {
-            if let (Some(loader), Outcome::Charged(Charged::Unloaded)) =
-                (&part.policy.loader, outcome)
+        let mut first_meter = 0;
+        for part in parts {
+            if let Some(loader) = &part.policy.loader
+                && reply.outcomes[first_meter] == Outcome::Charged(Charged::Unloaded)
             {
                 loader.load(part.policy, &part.subject).await?;
             }
+            first_meter += part.policy.meters.len();
         }
     }
     Err(never_settled())
