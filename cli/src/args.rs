@@ -1,0 +1,305 @@
+//! What can be typed. The doc comments are the text of `--help`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum, ValueHint, value_parser};
+use counterstore::jiff::civil::Date;
+use counterstore::{Expiry, Rate, TimeZone, Unit, stats};
+
+const OVERVIEW: &str = "\
+Examples:
+  counterstore take alice --limit 3/day && ./send-report
+  counterstore peek --rules rules.toml --name card-check alice
+  counterstore --store sled://./counters export > usage.jsonl
+
+Exit status:
+  0 done or allowed   1 refused or absent   2 bad input   3 the store failed";
+
+const RATES: &str = "\
+Rates:
+  3/day, 10/s, 1000/month   follow the calendar; a day ends at local midnight
+  1/5s, 500/24h, 9/30d      start at the first hit
+  '100/minute sliding'      a sliding window
+  '10/s burst 20'           a bucket of 20 that refills by 10 a second";
+
+/// Exact rate limits and expiring counters, on sled or Redis
+#[derive(Parser)]
+#[command(name = "counterstore", version, after_help = OVERVIEW)]
+pub(crate) struct Args {
+    /// sled://PATH or redis://HOST [default: the rules file's store, else $COUNTERSTORE_URL, else
+    /// sled://./counterstore.db]
+    // Not clap's `env`, which would print the variable's password in the help.
+    #[arg(long, global = true, value_name = "URL", display_order = 100)]
+    pub(crate) store: Option<String>,
+
+    /// Print one JSON object, for errors too
+    #[arg(long, global = true, display_order = 101)]
+    pub(crate) json: bool,
+
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Charge a subject, if that fits every limit
+    #[command(after_help = RATES)]
+    Take {
+        #[command(flatten)]
+        meters: Meters,
+        /// What to charge
+        #[arg(
+            long,
+            value_name = "N",
+            default_value_t = 1,
+            allow_negative_numbers = true
+        )]
+        cost: u64,
+        /// Makes the command safe to repeat: for an hour, the same id charges nothing more
+        #[arg(long)]
+        id: Option<String>,
+    },
+    /// Say what `take` would decide, and charge nothing
+    #[command(after_help = RATES)]
+    Peek {
+        #[command(flatten)]
+        meters: Meters,
+        /// The cost to ask about
+        #[arg(
+            long,
+            value_name = "N",
+            default_value_t = 1,
+            allow_negative_numbers = true
+        )]
+        cost: u64,
+    },
+    /// Forget a subject's usage
+    #[command(after_help = RATES)]
+    Reset(Meters),
+    /// Show a subject's prepaid balance, or make a service load it again
+    Quota(Balance),
+    #[command(flatten)]
+    Primitive(Primitive),
+    /// List the live keys, sorted
+    Ls {
+        /// Only keys that start with this text, which is not a pattern
+        prefix: Option<String>,
+        /// Show what each key holds and when it expires
+        #[arg(short, long)]
+        long: bool,
+    },
+    /// Show a service's calls, failures and denials per endpoint, and its QPS
+    Stats(Days),
+    /// Show a service's logged errors, newest first
+    Errors {
+        /// Only this endpoint, such as 'POST /cards'
+        endpoint: Option<String>,
+        #[command(flatten)]
+        days: Days,
+    },
+    /// Write the live records to standard output, as JSON Lines
+    #[command(after_help = "To lose no usage, first stop everything that writes to the store.")]
+    Export {
+        /// Only keys that start with this text
+        #[arg(long)]
+        prefix: Option<String>,
+    },
+    /// Store the records of an export, with their deadlines
+    #[command(after_help = "It is safe to repeat. It exits with 1 if a key held something else.")]
+    Import(Restoring),
+    /// Validate a rules file and explain each rule
+    Check {
+        /// The rules file
+        #[arg(value_name = "RULES.toml", value_hint = ValueHint::FilePath)]
+        rules: PathBuf,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Primitive {
+    /// Add to a counter, which starts at zero, and print it
+    Incr {
+        key: String,
+        #[command(flatten)]
+        by: By,
+        #[command(flatten)]
+        ttl: Ttl,
+    },
+    /// Store a value only if the key is absent
+    SetNx {
+        key: String,
+        #[arg(allow_negative_numbers = true)]
+        value: OsString,
+        #[command(flatten)]
+        ttl: Ttl,
+    },
+    /// Take from a counter if it holds that much, and print what is left
+    Decr {
+        key: String,
+        /// What to take
+        #[arg(
+            long,
+            value_name = "N",
+            default_value_t = 1,
+            allow_negative_numbers = true
+        )]
+        by: u64,
+    },
+    /// Add to a field of a hash, and print it
+    HashIncr {
+        key: String,
+        field: String,
+        #[command(flatten)]
+        by: By,
+        #[command(flatten)]
+        ttl: Ttl,
+    },
+    /// Set a field of a hash
+    HashPut {
+        key: String,
+        field: String,
+        #[arg(allow_negative_numbers = true)]
+        value: OsString,
+        #[command(flatten)]
+        ttl: Ttl,
+    },
+    /// Print a value, a hash, or one field of a hash
+    Get { key: String, field: Option<String> },
+    /// Remove a key
+    Del { key: String },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct By {
+    /// What to add, which may be negative
+    #[arg(
+        long = "by",
+        value_name = "N",
+        default_value_t = 1,
+        allow_negative_numbers = true
+    )]
+    pub(crate) amount: i64,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Ttl {
+    /// How long a new key lasts, such as 90s, 24h or 7d, or `never`. It is not extended
+    #[arg(long = "ttl", value_name = "DURATION", value_parser = expiry)]
+    pub(crate) expiry: Expiry,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Meters {
+    /// Who is limited. With --rules, one value for each part of the rule's `by`, in its order
+    #[arg(required_unless_present = "rules", allow_negative_numbers = true)]
+    pub(crate) subject: Vec<String>,
+    /// A rate, such as 3/day. Repeat the option for several
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    #[arg(required_unless_present = "rules", conflicts_with = "rules")]
+    pub(crate) limit: Vec<Rate>,
+    /// The limiter, or with --rules the rule. Each name has its own usage [default: default]
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    #[command(flatten)]
+    pub(crate) service: Service,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Service {
+    /// A service's rules file, whose store and time zone become the defaults
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) rules: Option<PathBuf>,
+    /// Where days end, such as Asia/Shanghai [default: the rules file's zone, else the system's]
+    #[arg(long, value_name = "ZONE", value_parser = zone)]
+    pub(crate) tz: Option<TimeZone>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Balance {
+    /// Whose balance
+    pub(crate) subject: String,
+    /// The quota's name in the service's code
+    #[arg(long)]
+    pub(crate) name: String,
+    /// How long a balance lasts
+    #[arg(long, value_enum, default_value_t = Period::Day)]
+    pub(crate) period: Period,
+    /// Make the service load the allowance again, as after a top-up. The spending stays
+    #[arg(long)]
+    pub(crate) invalidate: bool,
+    #[command(flatten)]
+    pub(crate) service: Service,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Period {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    Week,
+    Month,
+}
+
+impl From<Period> for Unit {
+    fn from(period: Period) -> Self {
+        match period {
+            Period::Second => Self::Second,
+            Period::Minute => Self::Minute,
+            Period::Hour => Self::Hour,
+            Period::Day => Self::Day,
+            Period::Week => Self::Week,
+            Period::Month => Self::Month,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Days {
+    /// The last day to show [default: today]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    pub(crate) date: Option<Date>,
+    /// How many days to show
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=3650))]
+    pub(crate) days: u16,
+    /// The name that the service records under
+    #[arg(long, default_value = stats::DEFAULT_NAME)]
+    pub(crate) name: String,
+    #[command(flatten)]
+    pub(crate) service: Service,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Restoring {
+    /// The export [default: standard input]
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub(crate) file: Option<PathBuf>,
+    /// Replace live keys. What they had counted is lost
+    #[arg(long)]
+    pub(crate) overwrite: bool,
+    /// Check the export and count what would happen, without writing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+fn rate(text: &str) -> Result<Rate, String> {
+    in_words(text.parse())
+}
+
+fn zone(text: &str) -> Result<TimeZone, String> {
+    in_words(counterstore::time_zone(text))
+}
+
+fn expiry(text: &str) -> Result<Expiry, String> {
+    match text.trim().eq_ignore_ascii_case("never") {
+        true => Ok(Expiry::Never),
+        false => in_words(counterstore::parse_duration(text)).map(Expiry::After),
+    }
+}
+
+fn in_words<T>(parsed: counterstore::Result<T>) -> Result<T, String> {
+    parsed.map_err(|error| error.message().into())
+}

@@ -1,0 +1,113 @@
+//! Which store a command uses, and opening it without leaving new directories behind.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use counterstore::Store;
+use percent_encoding::percent_decode_str;
+
+use crate::failure::Failure;
+use crate::report::note;
+
+const DEFAULT_URL: &str = "sled://./counterstore.db";
+const VARIABLE: &str = "COUNTERSTORE_URL";
+const FORGETFUL: &str = "a memory:// store starts empty and ends with this command; \
+                         to keep counts between runs, use sled://PATH or redis://HOST";
+
+pub(crate) struct Location {
+    url: String,
+}
+
+impl Location {
+    /// `url` is from `--store` or a rules file.
+    pub(crate) fn new(url: Option<String>) -> Self {
+        let from_environment = || Some(env::var_os(VARIABLE)?.to_string_lossy().into());
+        let url = url.or_else(from_environment);
+        Self {
+            url: url.unwrap_or_else(|| DEFAULT_URL.into()),
+        }
+    }
+
+    /// Runs a command that makes no key, and so has no reason to create a store.
+    pub(crate) async fn visit<T>(
+        &self,
+        command: impl AsyncFnOnce(Store) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Some(path) = self.missing_directory() else {
+            return self.open(command).await;
+        };
+        let answer = command(empty_store().await?).await?;
+        note(&format!("note: there is no store at {path:?} yet"));
+        Ok(answer)
+    }
+
+    /// Runs a command that makes keys. A mistake in it shows before a store is created for it.
+    pub(crate) async fn write<T>(
+        &self,
+        command: impl AsyncFn(Store) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if self.missing_directory().is_some() {
+            command(empty_store().await?).await?;
+        }
+        self.open(command).await
+    }
+
+    /// Runs a command on the store, which is created if need be, and then closes it.
+    pub(crate) async fn open<T>(
+        &self,
+        command: impl AsyncFnOnce(Store) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let store = counterstore::open(&self.url).await?;
+        if self.after_scheme("memory").is_some() {
+            note(&format!("warning: {FORGETFUL}"));
+        }
+        let answer = command(store.clone()).await;
+        let closed = store.close().await;
+        let answer = answer?;
+        closed?;
+        Ok(answer)
+    }
+
+    /// For a move, which would seem to succeed and lose everything.
+    pub(crate) fn refuse_memory(&self) -> Result<(), Failure> {
+        match self.after_scheme("memory") {
+            Some(_) => Err(Failure::input(FORGETFUL)),
+            None => Ok(()),
+        }
+    }
+
+    /// The directory of a sled store that opening would create.
+    pub(crate) fn missing_directory(&self) -> Option<PathBuf> {
+        let path = self.after_scheme("sled")?.split('?').next()?;
+        let path = percent_decode_str(path).decode_utf8().ok()?;
+        let is_missing = match fs::read_dir(&*path) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        };
+        (is_missing && !path.is_empty()).then(|| PathBuf::from(&*path))
+    }
+
+    fn after_scheme(&self, scheme: &str) -> Option<&str> {
+        let (found, rest) = self.url.trim().split_once("://")?;
+        found.eq_ignore_ascii_case(scheme).then_some(rest)
+    }
+}
+
+/// Stands in for a store that does not exist yet.
+pub(crate) async fn empty_store() -> Result<Store, Failure> {
+    Ok(counterstore::open("memory://?engine=sharded").await?)
+}
+
+/// Checks as much of `url` as can be without reaching a server or a disk.
+pub(crate) async fn check_url(url: &str) -> counterstore::Result<()> {
+    let location = Location::new(Some(url.into()));
+    let is = |scheme: &&str| location.after_scheme(scheme).is_some();
+    if counterstore::redis::SCHEMES.iter().any(is) {
+        counterstore::redis::RedisStore::builder(url.trim()).map(drop)
+    } else if is(&"sled") {
+        Ok(())
+    } else {
+        counterstore::open(url).await.map(drop)
+    }
+}

@@ -1,0 +1,108 @@
+//! What a command has to say, and how it reaches the user.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::text::json_line;
+
+/// A finished command. It is printed after the store is closed, so that it tells of nothing
+/// unsaved, and a slow reader holds no lock.
+pub(crate) struct Report {
+    json: Vec<u8>,
+    text: Vec<u8>,
+    remark: Option<String>,
+    refused: bool,
+}
+
+impl Report {
+    pub(crate) fn new(json: impl Serialize) -> Self {
+        Self {
+            json: json_line(&json),
+            text: Vec::new(),
+            remark: None,
+            refused: false,
+        }
+    }
+
+    /// Adds lines for standard output, and ends the last one.
+    pub(crate) fn text(mut self, lines: impl AsRef<[u8]>) -> Self {
+        self.text.extend(lines.as_ref());
+        self.text.push(b'\n');
+        self
+    }
+
+    /// Sets words for standard error, where they cannot be taken for a value.
+    pub(crate) fn remark(self, remark: impl Into<String>) -> Self {
+        let remark = Some(remark.into());
+        Self { remark, ..self }
+    }
+
+    /// Makes the exit status 1, for "refused or absent", unless `done`.
+    pub(crate) fn refused_unless(self, done: bool) -> Self {
+        let refused = !done;
+        Self { refused, ..self }
+    }
+}
+
+pub(crate) struct Output {
+    pub(crate) json: bool,
+    /// It carries an export, so all else goes to standard error.
+    pub(crate) stdout_is_taken: bool,
+}
+
+impl Output {
+    pub(crate) fn finish(&self, result: Result<Report, Failure>) -> ExitCode {
+        #[derive(Serialize)]
+        struct Failed {
+            error: Failure,
+        }
+
+        match result {
+            Ok(report) => self.report(&report),
+            Err(error) => {
+                let status = error.status;
+                match self.json {
+                    true => drop(self.write(&json_line(&Failed { error }))),
+                    false => note(&error.text()),
+                }
+                status.into()
+            }
+        }
+    }
+
+    fn report(&self, report: &Report) -> ExitCode {
+        let written = self.write(if self.json {
+            &report.json
+        } else {
+            &report.text
+        });
+        if let Some(remark) = report.remark.as_ref().filter(|_| !self.json) {
+            note(remark);
+        }
+        match written {
+            // A reader that has seen enough, as `head` has, changes nothing about the result.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                let problem = format!("the command ran, but its output cannot be written: {error}");
+                let failure = Failure::system(problem);
+                note(&failure.text());
+                failure.status.into()
+            }
+            _ => u8::from(report.refused).into(),
+        }
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        match self.stdout_is_taken {
+            true => io::stderr().write_all(bytes),
+            false => io::stdout().write_all(bytes),
+        }
+    }
+}
+
+/// Writes to standard error, where `eprintln!` would panic on a closed pipe.
+pub(crate) fn note(text: &str) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
