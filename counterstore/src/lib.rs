@@ -67,7 +67,7 @@ pub use decision::{Decision, Limit};
 pub use duplicate::{DuplicateGuard, DuplicateGuardBuilder};
 pub use duration::parse_duration;
 pub use limiter::{Limiter, LimiterBuilder};
-pub use open::open;
+pub use open::{check_url, open};
 pub use policy::OnFailure;
 pub use quota::{Allowance, Period, Quota, QuotaBuilder};
 pub use rate::{Algorithm, Rate};

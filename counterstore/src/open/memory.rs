@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 
+use super::Opening;
 use super::options::Options;
 use crate::memory::{MokaStore, ShardedStore};
 use crate::{Result, Store, WhenFull, invalid};
 
-pub(super) fn open(url: &str) -> Result<Store> {
+pub(super) fn prepare(url: &str) -> Result<Opening> {
     let options = Options::parse(url, &["engine", "max_memory", "when_full"])?;
     if !matches!(options.location.as_str(), "" | "/") {
         return Err(invalid(
@@ -31,13 +32,13 @@ pub(super) fn open(url: &str) -> Result<Store> {
         if let Some(bytes) = max_memory {
             builder = builder.max_memory(bytes);
         }
-        return Ok(Arc::new(builder.build()?));
+        return Ok(Box::pin(async { Ok(Arc::new(builder.build()?) as Store) }));
     }
     let mut builder = MokaStore::builder().when_full(when_full);
     if let Some(bytes) = max_memory {
         builder = builder.max_memory(bytes);
     }
-    Ok(Arc::new(builder.build()?))
+    Ok(Box::pin(async { Ok(Arc::new(builder.build()?) as Store) }))
 }
 
 fn parse_size(text: &str) -> Result<u64> {

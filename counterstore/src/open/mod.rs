@@ -7,7 +7,12 @@ mod options;
 #[cfg(feature = "sled")]
 mod sled;
 
+use futures_util::future::BoxFuture;
+
 use crate::{Error, Result, Store, invalid};
+
+/// A store whose URL has been read. Nothing is opened until it is polled.
+type Opening = BoxFuture<'static, Result<Store>>;
 
 const MAX_URL_BYTES: usize = 8192;
 
@@ -34,6 +39,15 @@ const BACKENDS: [(&str, bool, &str); 3] = [
 /// An unknown scheme or option is an error that lists what exists. No error shows a password.
 /// Every option is also on the backend's own builder, in the module named after it.
 pub async fn open(url: &str) -> Result<Store> {
+    prepare(url)?.await
+}
+
+/// Says what [`open`] would say of the scheme and options in `url`, and opens nothing.
+pub fn check_url(url: &str) -> Result<()> {
+    prepare(url).map(drop)
+}
+
+fn prepare(url: &str) -> Result<Opening> {
     if url.len() > MAX_URL_BYTES {
         return Err(invalid(format!(
             "a store's URL is at most {MAX_URL_BYTES} bytes long"
@@ -52,13 +66,16 @@ pub async fn open(url: &str) -> Result<Store> {
 
     match scheme.to_ascii_lowercase().as_str() {
         #[cfg(feature = "memory")]
-        "memory" => memory::open(url),
+        "memory" => memory::prepare(url),
         #[cfg(feature = "sled")]
-        "sled" => sled::open(url).await,
+        "sled" => sled::prepare(url),
         #[cfg(feature = "redis")]
-        scheme if crate::redis::SCHEMES.contains(&scheme) => Ok(std::sync::Arc::new(
-            crate::redis::RedisStore::builder(url)?.connect().await?,
-        )),
+        scheme if crate::redis::SCHEMES.contains(&scheme) => {
+            let builder = crate::redis::RedisStore::builder(url)?;
+            Ok(Box::pin(async {
+                Ok(std::sync::Arc::new(builder.connect().await?) as Store)
+            }))
+        }
         scheme => Err(
             match BACKENDS
                 .iter()

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::Opening;
 use super::options::Options;
 use crate::sled::{Durability, SledStore};
 use crate::{Result, Store, invalid, parse_duration};
 
-pub(super) async fn open(url: &str) -> Result<Store> {
+pub(super) fn prepare(url: &str) -> Result<Opening> {
     let options = Options::parse(url, &["durability", "lock_timeout"])?;
     if options.location.is_empty() {
         return Err(invalid(
@@ -29,5 +30,7 @@ pub(super) async fn open(url: &str) -> Result<Store> {
     if let Some(timeout) = options.get("lock_timeout") {
         builder = builder.lock_timeout(parse_duration(timeout)?);
     }
-    Ok(Arc::new(builder.open().await?))
+    Ok(Box::pin(async {
+        Ok(Arc::new(builder.open().await?) as Store)
+    }))
 }
