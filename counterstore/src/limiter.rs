@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use counterstore_core::{List, Op, Outcome};
 
-use crate::call::take_one;
+use crate::call::{reserve_one, take_one};
 use crate::policy::{Policy, Settings};
-use crate::{Call, Decision, Error, OnFailure, Rate, Result, Store, TimeZone};
+use crate::{Call, Decision, Error, OnFailure, Rate, Receipt, Result, Store, TimeZone};
 
 /// Holds each subject, such as a user or an address, to one or more [rates](Rate).
 ///
@@ -56,6 +56,13 @@ impl Limiter {
     #[inline]
     pub fn take_sync(&self, subject: &str) -> Result<Decision> {
         take_one(&self.0, subject).unwrap_or_else(|| self.call(subject).take_sync())
+    }
+
+    /// Does what [`take_sync`](Self::take_sync) does, and returns a receipt if the call was
+    /// charged. With one rate and a short subject, the receipt needs no allocation.
+    #[inline]
+    pub fn reserve_sync(&self, subject: &str) -> Result<(Decision, Option<Receipt>)> {
+        reserve_one(&self.0, subject).unwrap_or_else(|| self.call(subject).reserve_sync())
     }
 
     /// Starts a call for `subject`, to weigh, join, peek at, reserve or wait for.

@@ -4,6 +4,8 @@ use counterstore_core::driver::unexpected_reply;
 use counterstore_core::{Charge, List, Meter, Op, Outcome, Refund, Ticket};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use smallstr::SmallString;
+use smallvec::SmallVec;
 
 use crate::{ErrorKind, Refunded, Result, Store, UnixMillis, invalid, key};
 
@@ -32,18 +34,31 @@ use crate::{ErrorKind, Refunded, Result, Store, UnixMillis, invalid, key};
 /// # }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Receipt(Format);
+#[serde(from = "Format", into = "Format")]
+pub struct Receipt(SmallVec<[Entry; 1]>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 enum Format {
     #[serde(rename = "v1")]
     V1(Vec<Entry>),
 }
 
+impl From<Format> for Receipt {
+    fn from(Format::V1(entries): Format) -> Self {
+        Self::new(entries)
+    }
+}
+
+impl From<Receipt> for Format {
+    fn from(receipt: Receipt) -> Self {
+        Self::V1(receipt.0.into_vec())
+    }
+}
+
 /// The charge on one meter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    key: String,
+    key: SmallString<[u8; 64]>,
     #[serde(with = "MeterFormat")]
     meter: Meter,
     #[serde(with = "TicketFormat")]
@@ -87,6 +102,7 @@ struct TicketFormat {
 }
 
 impl Entry {
+    #[inline]
     pub(crate) fn new(
         charge: &Charge<'_>,
         ticket: Ticket,
@@ -108,8 +124,28 @@ impl Entry {
 }
 
 impl Receipt {
-    pub(crate) fn new(entries: Vec<Entry>) -> Self {
-        Self(Format::V1(entries))
+    #[inline]
+    pub(crate) fn new(entries: impl Into<SmallVec<[Entry; 1]>>) -> Self {
+        Self(entries.into())
+    }
+
+    /// A receipt for only some of the call's limits, or `None` if `keep` accepts none. It is
+    /// given each one's position in [`Decision::limits`](crate::Decision::limits).
+    ///
+    /// Refunding it leaves the call's operation id in use.
+    pub fn only(&self, mut keep: impl FnMut(usize) -> bool) -> Option<Self> {
+        let kept = self
+            .entries()
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| keep(*index));
+        let entries: Vec<_> = kept
+            .map(|(_, entry)| Entry {
+                id_key: None,
+                ..entry.clone()
+            })
+            .collect();
+        (!entries.is_empty()).then(|| Self::new(entries))
     }
 
     /// Gives the whole charge back, and frees the call's operation id.
@@ -146,8 +182,7 @@ impl Receipt {
     }
 
     fn entries(&self) -> &[Entry] {
-        let Format::V1(entries) = &self.0;
-        entries
+        &self.0
     }
 
     async fn correct(&self, store: &Store, actual: impl Fn(&Entry) -> u64) -> Result<Refunded> {

@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 
-use counterstore_core::Charge;
+use counterstore_core::{Charge, Charged};
 use smallvec::SmallVec;
 
 use super::request::{Answer, MAX_TRIES, Mode, Request, never_settled};
 use super::{Part, verdict};
 use crate::decision::Limit;
 use crate::policy::Policy;
-use crate::{Decision, Result, nonce};
+use crate::receipt::Entry;
+use crate::{Decision, Receipt, Result, nonce};
 
 thread_local! {
     static KEYS: Cell<String> = const { Cell::new(String::new()) };
@@ -51,6 +52,30 @@ pub(super) fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Option<R
 /// `None`, and the caller goes the general way.
 #[inline(always)]
 pub(crate) fn take_one(policy: &Policy, subject: &str) -> Option<Result<Decision>> {
+    charge_one(policy, subject, |_, _| {})
+}
+
+/// Does what [`take_one`] does, and keeps a receipt.
+#[inline(always)]
+pub(crate) fn reserve_one(
+    policy: &Policy,
+    subject: &str,
+) -> Option<Result<(Decision, Option<Receipt>)>> {
+    let mut receipt = None;
+    let decision = charge_one(policy, subject, |charge, charged| {
+        if let Charged::Admitted { ticket, .. } = *charged {
+            receipt = Some(Receipt::new([Entry::new(charge, ticket, false, None)]));
+        }
+    })?;
+    Some(decision.map(|decision| (decision, receipt)))
+}
+
+#[inline(always)]
+fn charge_one(
+    policy: &Policy,
+    subject: &str,
+    inspect: impl FnOnce(&Charge<'_>, &Charged),
+) -> Option<Result<Decision>> {
     let ([meter], Some(store)) = (&policy.meters[..], policy.store.as_sync()) else {
         return None;
     };
@@ -58,12 +83,15 @@ pub(crate) fn take_one(policy: &Policy, subject: &str) -> Option<Result<Decision
         key.clear();
         policy.keys.push(key, subject, &meter.key_ending);
         let meter = meter.describe(meter.rate.as_ref());
-        store.charge_sync(&Charge {
+        let charge = Charge {
             key,
             meter,
             cost: 1,
             nonce: nonce::next(),
-        })
+        };
+        store
+            .charge_sync(&charge)
+            .inspect(|(_, charged)| inspect(&charge, charged))
     });
     let (now, charged) = match reply {
         Ok(reply) => reply,
