@@ -87,11 +87,8 @@ impl Route {
         })
     }
 
-    /// Whether a request is on this route. `template` is the one that the router chose, if known.
-    pub(crate) fn matches(&self, method: &Method, path: &str, template: Option<&str>) -> bool {
-        if !self.takes_method(method.as_str()) {
-            return false;
-        }
+    /// `template` is the one that the router chose for the path, if that is known.
+    pub(crate) fn takes_path(&self, path: &str, template: Option<&str>) -> bool {
         if template == Some(&self.template) {
             return true;
         }
@@ -134,7 +131,7 @@ impl Route {
     }
 
     /// Routers answer HEAD with the handler for GET.
-    fn takes_method(&self, method: &str) -> bool {
+    pub(crate) fn takes_method(&self, method: &str) -> bool {
         self.method
             .is_none_or(|own| own == method || (own, method) == ("GET", "HEAD"))
     }

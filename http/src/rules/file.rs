@@ -113,7 +113,10 @@ fn read_document(bytes: &[u8]) -> Read<Rules> {
     };
     refuse_stray_keys(top, "the top of the file", TOP_KEYS)?;
 
-    let store = top.text("store", |url| Ok(url.to_owned()))?;
+    let store = top.text("store", |url| match counterstore::check_url(url) {
+        Ok(()) => Ok(url.to_owned()),
+        Err(error) => Err(error.message().into()),
+    })?;
     let (limits, duplicates) = (top.tables("limit")?, top.tables("duplicate")?);
     let written = RulesBuilder {
         time_zone: top.text("time_zone", |name| {
