@@ -4,9 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use counterstore_core::{
-    Charge, Expiry, Grant, List, Meter, Op, OperationId, Record, Refund, Result, Ticket,
-    UnixMillis, Value,
+    Charge, Charged, Expiry, Grant, List, Meter, Op, OperationId, Outcome, Record, Refund, Result,
+    Ticket, UnixMillis, Value,
 };
+
+use crate::failure::{Check, Failure};
 
 pub(crate) const HOUR_MS: i64 = 3_600_000;
 
@@ -222,5 +224,43 @@ pub(crate) fn record(value: Value, expires_at: impl Into<Option<UnixMillis>>) ->
     Record {
         value,
         expires_at: expires_at.into(),
+    }
+}
+
+pub(crate) fn hourly(limit: u64) -> Meter {
+    Meter::FirstHit {
+        limit,
+        period_ms: HOUR_MS as u64,
+    }
+}
+
+/// Leases and loads a quota, in one list.
+pub(crate) fn load_quota(key: &str, lease: u64, granted: u64, until: UnixMillis) -> [Op<'_>; 2] {
+    [
+        grant(key, Grant::Lease { nonce: lease }),
+        grant(
+            key,
+            Grant::Load {
+                lease,
+                granted,
+                used: 0,
+                until,
+            },
+        ),
+    ]
+}
+
+pub(crate) fn ticket_of(outcome: &Outcome) -> Check<Ticket> {
+    match outcome {
+        Outcome::Charged(Charged::Admitted { ticket, .. }) => Ok(*ticket),
+        other => Err(Failure::wanted("an admitted charge", other)),
+    }
+}
+
+/// The counter that a read found.
+pub(crate) fn balance(outcome: &Outcome) -> Option<i64> {
+    match outcome {
+        Outcome::Record(Some(record)) => record.value.as_counter(),
+        _ => None,
     }
 }

@@ -72,6 +72,7 @@ mod cases;
 mod contract;
 mod failure;
 mod fixture;
+mod history;
 mod model;
 mod runner;
 mod sequence;

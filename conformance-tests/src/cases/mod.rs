@@ -19,11 +19,38 @@ macro_rules! cases {
     };
 }
 
+mod abilities;
+mod contention;
+mod errors;
 mod expiry;
+mod formats;
+mod histories;
+mod lists;
+mod meters;
+mod operations;
+mod quotas;
+mod refunds;
 mod sequences;
+mod values;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
-    [expiry::CASES, sequences::CASES].into_iter().flatten()
+    [
+        expiry::CASES,
+        values::CASES,
+        operations::CASES,
+        lists::CASES,
+        meters::CASES,
+        refunds::CASES,
+        quotas::CASES,
+        errors::CASES,
+        formats::CASES,
+        abilities::CASES,
+        contention::CASES,
+        histories::CASES,
+        sequences::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 type Running = Pin<Box<dyn Future<Output = Check> + Send>>;

@@ -71,6 +71,19 @@ impl Session {
         self.expect(get(key), Outcome::Record(None)).await.map(drop)
     }
 
+    pub(crate) async fn expect_all_live(&self, keys: &[String]) -> Check {
+        for keys in keys.chunks(128) {
+            let reads: Vec<_> = keys.iter().map(|key| get(key)).collect();
+            let reply = self.apply_unnoted(Call::of(reads)).await?;
+            for (key, outcome) in keys.iter().zip(&reply.outcomes) {
+                if !matches!(outcome, Outcome::Record(Some(_))) {
+                    return Err(Failure::wanted(&format!("key {key:?} to be live"), outcome));
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn expect_deadline(
         &self,
         key: &str,

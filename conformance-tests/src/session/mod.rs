@@ -1,6 +1,7 @@
 //! A case's hold on the store: its prefix, its clock and its transcript.
 
 mod expect;
+mod race;
 mod shortcut;
 mod time;
 
@@ -17,6 +18,7 @@ use crate::settings::Settings;
 use crate::transcript::Transcript;
 use crate::{Store, Time};
 
+pub(crate) use race::race;
 pub(crate) use time::START;
 
 /// What lasts for a whole case, however many stores it opens.
@@ -60,6 +62,14 @@ impl Session {
         Self {
             prefix: random_prefix(),
             longest_call_ms: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// This session's keys, through `other`'s handle.
+    pub(crate) fn through(&self, other: &Self) -> Self {
+        Self {
+            store: other.store.clone(),
             ..self.clone()
         }
     }

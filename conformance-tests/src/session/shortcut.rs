@@ -10,11 +10,18 @@ impl Session {
     /// `apply` if none does. A named method does not tell the time, so its reply carries `now`.
     pub(crate) async fn apply_by_shortcut(&self, call: Call<'_>, now: UnixMillis) -> Result<Reply> {
         let keys = self.keys_of(&call);
-        let call = call.with_keys(&keys);
+        self.shortcut_with_whole_keys(call.with_keys(&keys), now)
+            .await
+    }
+
+    pub(crate) async fn shortcut_with_whole_keys(
+        &self,
+        call: Call<'_>,
+        mut now: UnixMillis,
+    ) -> Result<Reply> {
         let store = &*self.store;
         let alone = call.ops.len() == 1 && call.id.is_none() && !call.dry_run;
         self.context.transcript.tick();
-        let mut now = now;
         let outcome = match (alone.then(|| call.ops[0]), store.as_sync()) {
             (Some(Op::Incr { key, by, expiry }), _) => {
                 Outcome::Counter(store.incr_with_ttl(key, by, expiry).await?)

@@ -28,6 +28,7 @@ pub(crate) enum Bug {
     SilentEviction,
     ListsExpiredKeys,
     ListsOnlyOnePage,
+    AppliesSomeWritesTwice,
     ResendsAfterALostReply,
     CallsALostReplyNotApplied,
     DryRunWrites,
@@ -93,8 +94,18 @@ fn apply_locked(bug: Bug, table: &mut Table, list: List<'_>, now: UnixMillis) ->
         (Bug::IgnoresOperationIds, ops) if !list.is_dry_run() => {
             return table.apply(List::new(ops)?, now);
         }
+        (Bug::AppliesSomeWritesTwice, _) => {
+            table.calls += 1;
+            if table.calls.is_multiple_of(50) {
+                table.apply(list, now)?;
+            }
+        }
         (Bug::RefundsTwice, [Op::Refund(refund)]) => drop(table.heads.remove(refund.marker)),
-        (Bug::SilentEviction, _) if table.heads.len() > 1000 => drop(table.heads.pop_first()),
+        (Bug::SilentEviction, _) => {
+            while table.heads.len() > 1000 {
+                table.heads.pop_first();
+            }
+        }
         (Bug::KeysIgnoreCase, &[Op::Incr { key, by, expiry }]) => {
             let key = &key.to_lowercase();
             return table.apply(List::new(&[Op::Incr { key, by, expiry }])?, now);
@@ -176,16 +187,17 @@ fn spoil(bug: Bug, change: &mut Change<'_>, table: &Table, list: List<'_>, now: 
         }
         (Bug::CountersLosePrecision, [Op::Incr { .. }], Body::Value(text)) => {
             if let Ok(count) = String::from_utf8_lossy(text).parse() {
-                *text = through_lua_text(count).to_string().as_bytes().into();
+                *text = to_14_digits(count).to_string().as_bytes().into();
             }
         }
         _ => {}
     }
 }
 
-/// Lua prints a number with 14 significant digits.
-fn through_lua_text(number: i64) -> i64 {
-    format!("{:.13e}", number as f64).parse::<f64>().unwrap() as i64
+/// Lua prints no more of a number than this.
+fn to_14_digits(number: i64) -> i64 {
+    let digits = number.unsigned_abs().to_string().len() as u32;
+    number - number % 10_i64.pow(digits.saturating_sub(14))
 }
 
 fn reply_of(outcome: Outcome, now: UnixMillis) -> Reply {

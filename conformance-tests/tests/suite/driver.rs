@@ -20,6 +20,7 @@ pub(crate) struct Table {
     fields: BTreeMap<String, BTreeMap<String, Vec<u8>>>,
     /// How many keys fit, if that is limited.
     pub(crate) capacity: Option<usize>,
+    pub(crate) calls: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -1,8 +1,10 @@
 //! The suite's own tests: it passes an honest driver, and catches broken ones.
 
 mod bugs;
+mod catches;
 mod driver;
 mod fixture;
+mod reports;
 
 use std::process::ExitCode;
 
@@ -26,5 +28,7 @@ fn main() -> ExitCode {
                 exact_deadlines: false,
             }),
         )
+        .trials(catches::trials())
+        .trials(reports::trials())
         .run()
 }
