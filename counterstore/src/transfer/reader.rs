@@ -107,6 +107,7 @@ impl Place {
                 "the export was written with {written} records and now has {records}; \
                  lines were lost or added"
             ))),
+            Err(other) if other.is_eof() || error.is_eof() => Err(invalid("the line is cut short")),
             Err(_) if Header::parse(line).is_some() => Err(cut_short()),
             Err(_) => Err(not_a_record(&error)),
         }
@@ -128,9 +129,6 @@ fn cut_short() -> Error {
 }
 
 fn not_a_record(error: &serde_json::Error) -> Error {
-    if error.is_eof() {
-        return invalid("the line is cut short");
-    }
     // The parser saw this line alone, so the line number in its message is always 1.
     let message = error.to_string();
     let problem = message

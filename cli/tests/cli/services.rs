@@ -1,0 +1,190 @@
+//! An operator's view of what a service has stored.
+
+use counterstore::stats::{DEFAULT_NAME, Outcome, Stats};
+use counterstore::{Allowance, Quota, Store};
+use counterstore_http::Rules;
+use counterstore_test_support::backends::{Trial, block_on, plain_tests};
+use serde_json::json;
+
+use crate::shell::{Ran, Shell, on_sled_and_redis};
+
+pub(crate) fn trials() -> Vec<Trial> {
+    let mut trials = on_sled_and_redis![
+        one_user_is_looked_up_and_reset_by_the_rules_file,
+        a_balance_is_shown_and_loaded_again,
+        statistics_and_errors_are_shown,
+    ];
+    trials.extend(plain_tests![
+        check_explains_each_rule_or_names_the_line,
+        a_wrong_rule_or_part_is_named,
+        rules_without_a_zone_ignore_the_systems,
+    ]);
+    trials
+}
+
+const LIMITS: &str = r#"
+[[limit]]
+name = "per-ip"
+by = ["ip", "route"]
+rate = "100/day"
+
+[[limit]]
+name = "card-check"
+route = "POST /cards"
+by = ["user"]
+rate = ["3/day", "50/30d"]
+"#;
+
+fn write_rules(shell: &Shell) {
+    let top = format!(
+        "store = '{}'\ntime_zone = '{}'",
+        shell.url(),
+        shell.zone_name
+    );
+    shell.write("rules.toml", top + LIMITS);
+}
+
+/// Runs a service's code on the shell's store, and lets go of it.
+fn as_service<T>(shell: &Shell, work: impl AsyncFnOnce(Store) -> counterstore::Result<T>) -> T {
+    block_on(async {
+        let store = shell.open().await;
+        let result = work(store.clone()).await.unwrap();
+        store.close().await.unwrap();
+        result
+    })
+}
+
+fn one_user_is_looked_up_and_reset_by_the_rules_file(shell: Shell) {
+    write_rules(&shell);
+    let rules = Rules::load(shell.path("rules.toml")).unwrap();
+    let request = |user: &str, cost| {
+        as_service(&shell, async |store| {
+            let (limiter, subject) = (
+                rules.limiter("card-check", store)?,
+                rules.subject("card-check", &[user])?,
+            );
+            Ok(limiter.call(subject).cost(cost).take().await?.allowed())
+        })
+    };
+    assert!(request("alice", 3) && request("bob", 3));
+
+    // The operator's own store and zone are not the service's.
+    let operate = |line: &str, status| {
+        let mut command = shell.command(&format!("{line} --rules rules.toml"));
+        command
+            .env("COUNTERSTORE_URL", "sled://other")
+            .env("TZ", "Asia/Kolkata");
+        Ran::expect(command.output().unwrap(), status)
+    };
+    operate("peek --name card-check alice", 1)
+        .prints("0 of 3 left")
+        .prints("47");
+    operate("peek --name card-check alice --store sled://other", 0);
+    operate("reset --name card-check alice", 0);
+    assert!(request("alice", 1) && !request("bob", 1));
+
+    operate("take --name per-ip 2001:db8::1 'GET /links/{id}'", 0);
+    operate("peek --name per-ip 2001:db8::2 'GET /links/{code}'", 0).prints("99 of 100");
+}
+
+fn a_balance_is_shown_and_loaded_again(shell: Shell) {
+    let spend = |granted, cost| {
+        as_service(&shell, async |store| {
+            let load = move |_, _| async move { Ok::<_, String>(Allowance::new(granted)) };
+            let quota = Quota::builder("sms")
+                .time_zone(shell.zone())
+                .build(store, load)?;
+            Ok(quota.call("alice").cost(cost).take().await?.remaining())
+        })
+    };
+    assert_eq!(spend(100, 30), 70);
+    shell
+        .run("quota alice --name sms", 0)
+        .prints("70 of 100 left");
+    shell.run("quota bob --name sms", 1).prints("not loaded");
+    assert_eq!(shell.run("ls", 0).out.lines().count(), 1);
+    shell.run("quota alice --name sms --invalidate", 0);
+    shell.run("quota alice --name sms", 1);
+    assert_eq!(spend(500, 1), 469);
+}
+
+fn statistics_and_errors_are_shown(shell: Shell) {
+    let today = as_service(&shell, async |store| {
+        let stats = Stats::builder(DEFAULT_NAME, shell.zone()).start(store)?;
+        stats.record("GET /a", Outcome::Failure("first"));
+        stats.record("GET /b", Outcome::Denied);
+        stats.record("GET /b", Outcome::Failure("second"));
+        stats.flush().await?;
+        Ok(stats.today())
+    });
+    let busiest =
+        json!({"date": today, "endpoint": "GET /b", "calls": 2, "failures": 1, "denials": 1});
+    assert_eq!(shell.run("stats --json", 0).json()["endpoints"][0], busiest);
+    let tomorrow = today.tomorrow().unwrap();
+    shell
+        .run(&format!("stats --date {tomorrow}"), 0)
+        .remarks("no calls");
+    shell
+        .run(&format!("stats --date {tomorrow} --days 2"), 0)
+        .prints("GET /a    1      1         0");
+    shell.run("stats --name other", 0).remarks("no calls");
+    shell.run("errors", 0).prints("first").prints("second");
+    let errors = &shell.run("errors 'GET /b' --json", 0).json()["errors"];
+    assert_eq!(
+        [&errors[0]["message"], &errors[1]],
+        [&json!("second"), &json!(null)]
+    );
+}
+
+fn check_explains_each_rule_or_names_the_line() {
+    let shell = Shell::new();
+    write_rules(&shell);
+    shell
+        .run("check rules.toml", 0)
+        .prints("card-check: Each user may make 3 requests");
+    assert_eq!(
+        shell.run("check rules.toml --json", 0).json()["valid"],
+        true
+    );
+    assert!(!shell.path("counterstore.db").exists());
+
+    shell.write("rules.toml", LIMITS.replace("100/day", "100/1d"));
+    shell
+        .run("check rules.toml", 2)
+        .remarks("line 5")
+        .remarks("100/24h");
+    shell.write(
+        "rules.toml",
+        format!("store = 'reddis://db'\ntime_zone = 'UTC'{LIMITS}"),
+    );
+    shell.run("check rules.toml", 2).remarks("reddis://");
+}
+
+fn a_wrong_rule_or_part_is_named() {
+    let shell = Shell::new();
+    write_rules(&shell);
+    for (words, cause) in [
+        ("alice", "card-check"),
+        ("--name cards alice", "card-check"),
+        ("--name per-ip 203.0.113.7", "2 parts"),
+        ("--name per-ip alice 'GET /'", "not an IP address"),
+        (
+            "--name card-check alice --limit 3/day",
+            "cannot be used with",
+        ),
+    ] {
+        shell
+            .run(&format!("reset --rules rules.toml {words}"), 2)
+            .remarks(cause);
+    }
+}
+
+fn rules_without_a_zone_ignore_the_systems() {
+    let shell = Shell::new();
+    shell.write(
+        "rules.toml",
+        "[[limit]]\nname = 'site'\nby = []\nrate = '5/hour'",
+    );
+    let mut take = shell.command("take --rules rules.toml --name site");
+    Ran::expect(take.env("TZ", "Asia/Kolkata").output().unwrap(), 0).prints(":30:00 +05:30");
+}
