@@ -72,7 +72,11 @@ impl<const N: usize> Stored<N> {
             return Err(Fault::Unreadable);
         }
         let word = |index: usize| u64::from_le_bytes(value.as_chunks().0[index]);
-        let numbers: [u64; N] = std::array::from_fn(|index| word(2 + index));
+        // A plain loop, since `array::from_fn` is not always inlined.
+        let mut numbers = [0; N];
+        for (index, number) in numbers.iter_mut().enumerate() {
+            *number = word(2 + index);
+        }
         if word(1) >= INSTANT_LIMIT || numbers.iter().fold(0, |all, bits| all | bits) > MAX_COUNT {
             return Err(Fault::Unreadable);
         }

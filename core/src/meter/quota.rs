@@ -36,6 +36,7 @@ pub(crate) enum QuotaWrite {
     Remove,
 }
 
+#[inline(always)]
 pub(super) fn charge(
     charge: &Charge<'_>,
     now: UnixMillis,
@@ -121,6 +122,7 @@ pub(crate) fn grant(
 }
 
 impl Quota {
+    #[inline(always)]
     pub(super) fn read(value: Option<&[u8]>, now: UnixMillis) -> Result<Option<Self>, Fault> {
         let Some(Stored {
             generation,
@@ -188,6 +190,7 @@ impl Quota {
         }
     }
 
+    #[inline(always)]
     fn write(self) -> MeterWrite {
         let numbers = [
             self.stage as u64,
@@ -206,26 +209,32 @@ impl Quota {
 }
 
 impl Gauge for Quota {
+    #[inline(always)]
     fn generation(&self) -> u64 {
         self.generation
     }
 
+    #[inline(always)]
     fn used(&self) -> u64 {
         self.spent
     }
 
+    #[inline(always)]
     fn falls_to(&self, _level: u64) -> UnixMillis {
         self.end
     }
 
+    #[inline(always)]
     fn reset_at(&self) -> UnixMillis {
         self.end
     }
 
+    #[inline(always)]
     fn anchor(&self) -> UnixMillis {
         self.end
     }
 
+    #[inline(always)]
     fn plus(&self, cost: u64) -> MeterWrite {
         Self {
             spent: self.spent + cost,

@@ -129,6 +129,7 @@ impl Gauge for Sliding {
         current + mul_add_div(previous, overlap, period - 1, period).0
     }
 
+    #[inline(always)]
     fn falls_to(&self, level: u64) -> UnixMillis {
         let Buckets {
             period,
@@ -150,6 +151,7 @@ impl Gauge for Sliding {
                 .cast_signed()
     }
 
+    #[inline(always)]
     fn reset_at(&self) -> UnixMillis {
         if self.used() == 0 {
             self.now
