@@ -1,7 +1,7 @@
 //! The operations on meters: each loads a value, asks `meter` what to do, and stores the answer.
 
 use super::draft::{Draft, Slot};
-use super::{Fault, MeterWrite, Records};
+use super::{Bytes, Fault, MeterWrite, Records};
 use crate::meter::format::{Kind, header};
 use crate::meter::{self, QuotaWrite};
 use crate::{Charge, Charged, Grant, Granted, Refund, Refunded, Result};
@@ -55,6 +55,10 @@ impl<'a, R: Records> Draft<'a, '_, R> {
     }
 
     fn put_meter(&mut self, slot: &Slot<'a>, write: &MeterWrite) {
-        self.put_value(slot, write.value().into(), Some(write.expires_at()));
+        self.put_value(
+            slot,
+            Bytes::from_slice(write.value()),
+            Some(write.expires_at()),
+        );
     }
 }

@@ -19,7 +19,7 @@ impl<'a, R: Records> Draft<'a, '_, R> {
         let deadline = self.deadline(key, expiry)?;
         let slot = self.load(key)?;
         if slot.head.is_none() {
-            self.put_value(&slot, value.into(), deadline);
+            self.put_value(&slot, Bytes::from_slice(value), deadline);
         }
         Ok(slot.head.is_none())
     }
@@ -60,7 +60,7 @@ impl<'a, R: Records> Draft<'a, '_, R> {
         value: &[u8],
         expiry: Expiry,
     ) -> Result<bool> {
-        self.write_field(key, field, expiry, |_| Ok(value.into()))
+        self.write_field(key, field, expiry, |_| Ok(Bytes::from_slice(value)))
     }
 
     /// Sets a field from its old value, and says whether it is new.
@@ -143,12 +143,12 @@ impl<'a, R: Records> Draft<'a, '_, R> {
             return Ok(Restored::Kept);
         }
         match &record.value {
-            Value::Bytes(value) => self.put_value(&slot, value[..].into(), expires_at),
+            Value::Bytes(value) => self.put_value(&slot, Bytes::from_slice(value), expires_at),
             Value::Hash(fields) => {
                 let body = Body::Hash { len: fields.len() };
                 let fields = fields
                     .iter()
-                    .map(|(field, value)| (&field[..], value[..].into()));
+                    .map(|(field, value)| (&field[..], Bytes::from_slice(value)));
                 self.replace(&slot, Some(Head { body, expires_at })).fields = fields.collect();
             }
         }
