@@ -23,7 +23,7 @@ use crate::engine::{
 };
 
 /// A cell, its place in the queue, and moka's entry with its policy data.
-const ENTRY_WEIGHT: u64 = 448;
+const ENTRY_WEIGHT: u64 = 496;
 
 /// How many cells one step of a sweep takes off the queue.
 const CELLS_PER_STEP: usize = 64;
@@ -185,21 +185,22 @@ impl Table for CacheTable {
     }
 
     #[inline(always)]
-    fn edit<R>(&mut self, _: Key<'_>, pin: &Self::Pin, edit: impl FnOnce(InPlace<'_>) -> R) -> R {
-        let mut state = pin.as_ref().map(|cell| cell.state.lock());
-        edit(match state.as_deref_mut() {
-            Some(State {
-                deadline,
-                contents: Contents::Value(value),
-                ..
-            }) => InPlace::Value { deadline, value },
-            Some(_) => InPlace::Other,
-            None => InPlace::Absent,
-        })
+    fn edit<R>(
+        &mut self,
+        _: Key<'_>,
+        pin: &Self::Pin,
+        edit: impl FnOnce(InPlace<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let state = &mut *pin.as_ref()?.state.lock();
+        let Contents::Value(value) = &mut state.contents else {
+            return None;
+        };
+        let deadline = &mut state.deadline;
+        edit(InPlace { deadline, value })
     }
 
-    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: Change<'_>) {
-        let Some(head) = change.head else {
+    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: &Change<'_>) {
+        let Some(head) = &change.head else {
             if let Some(cell) = pin {
                 self.remove(cell);
             }
@@ -208,14 +209,14 @@ impl Table for CacheTable {
         let deadline = head.expires_at.unwrap_or(NEVER);
         let Some(cell) = pin else {
             let mut contents = Contents::default();
-            contents.update(head.body, change.clear_fields, change.fields);
+            contents.update(&head.body, change);
             return self.insert(key.text, deadline, contents);
         };
 
         let mut state = cell.state.lock();
         state.deadline = deadline.to_ne_bytes();
         let contents = &mut state.contents;
-        contents.update(head.body, change.clear_fields, change.fields);
+        contents.update(&head.body, change);
         if self.evicts && weigh(cell, contents) != u64::from(cell.first_weight) {
             drop(state);
             if let Some(contents) = self.remove(cell) {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use counterstore_core::driver::{self, Bytes, Change, Head, Records};
-use counterstore_core::{List, Op, Reply, Result};
+use counterstore_core::driver::{self, Body, Bytes, Change, Head, Records};
+use counterstore_core::{List, Op, Reply, Result, UnixMillis};
 use smallvec::SmallVec;
 
 use super::budget::{Claim, Purpose};
 use super::contents::Fields;
 use super::lock::Guard;
-use super::{Engine, Key, NEVER, Size, Stored, Table};
+use super::{Engine, InPlace, Key, NEVER, Size, Stored, Table};
 
 impl<T: Table> Engine<T> {
     pub(crate) fn apply(&self, list: List<'_>) -> Result<Reply> {
@@ -18,12 +18,14 @@ impl<T: Table> Engine<T> {
         loop {
             let mut locked = Locked::new();
             locked.lock(self, list);
-            let (reply, mut changes) = driver::evaluate(list, self.time.now(), &mut locked)?;
+            // Borrowed where it lies: both halves are large enough for a move to show.
+            let mut evaluated = driver::evaluate(list, self.time.now(), &mut locked);
+            let changes = &mut evaluated.as_mut().map_err(|error| error.clone())?.1;
             let Growth {
                 before,
                 after,
                 purpose,
-            } = locked.growth(list, &changes);
+            } = locked.growth(list, changes);
             let bytes = after.saturating_sub(before);
             let claim = Claim { bytes, purpose };
 
@@ -43,25 +45,48 @@ impl<T: Table> Engine<T> {
                 continue;
             }
 
-            for change in changes.drain(..) {
-                let (key, table, pin) = locked.find_mut(change.key);
-                self.commit(table, key, pin, change);
+            for change in changes {
+                let held = &locked.keys[locked.position(change.key)];
+                let table = &mut locked.tables[held.table];
+                let edit = |old: InPlace<'_>| overwrite(old, change);
+                if held.size.is_none() || table.edit(held.key, &held.pin, edit).is_none() {
+                    self.commit(table, held.key, &held.pin, change);
+                }
             }
             if evict {
                 drop(locked);
                 T::maintain(self);
             }
-            return Ok(reply);
+            return evaluated.map(|(reply, _)| reply);
         }
     }
 
     /// Writes a change that the budget has accounted for.
     #[inline]
-    pub(super) fn commit(&self, table: &mut T, key: Key<'_>, pin: &T::Pin, change: Change<'_>) {
+    pub(super) fn commit(&self, table: &mut T, key: Key<'_>, pin: &T::Pin, change: &Change<'_>) {
         let deadline = change.head.as_ref().and_then(|head| head.expires_at);
         self.schedule.note(key.shard(), deadline.unwrap_or(NEVER));
         table.write(key, pin, change);
     }
+}
+
+/// The usual change, a value as long as the old one and no earlier deadline, needs no bookkeeping.
+#[inline]
+fn overwrite(old: InPlace<'_>, change: &Change<'_>) -> Option<()> {
+    let Head {
+        body: Body::Value(value),
+        expires_at,
+    } = change.head.as_ref()?
+    else {
+        return None;
+    };
+    let deadline = expires_at.unwrap_or(NEVER);
+    let fits =
+        value.len() == old.value.len() && deadline >= UnixMillis::from_ne_bytes(*old.deadline);
+    fits.then(|| {
+        old.value.copy_from_slice(value);
+        *old.deadline = deadline.to_ne_bytes();
+    })
 }
 
 /// The weight of the records that a list changes.
@@ -74,68 +99,69 @@ struct Growth {
 
 /// The shards of one list, locked.
 struct Locked<'e, 'a, T: Table> {
-    /// One bit for each shard. `tables` is in the same order.
-    shards: u64,
-    keys: SmallVec<[Key<'a>; 4]>,
-    pins: SmallVec<[T::Pin; 4]>,
+    keys: SmallVec<[Held<'a, T>; 4]>,
     tables: SmallVec<[Guard<'e, T>; 4]>,
+}
+
+/// One of the keys of a list.
+struct Held<'a, T: Table> {
+    key: Key<'a>,
+    /// An index into [`Locked::tables`].
+    table: usize,
+    pin: T::Pin,
+    /// The size of its record, once the list has read it. It changes none without reading.
+    size: Option<Size>,
 }
 
 impl<'e, 'a, T: Table> Locked<'e, 'a, T> {
     fn new() -> Self {
         Self {
-            shards: 0,
             keys: SmallVec::new(),
-            pins: SmallVec::new(),
             tables: SmallVec::new(),
         }
     }
 
-    /// Every list locks in ascending order, so no two can wait for each other.
+    /// Every list locks its shards in ascending order, so no two can wait for each other.
     fn lock(&mut self, engine: &'e Engine<T>, list: List<'a>) {
-        list.keys().for_each(|text| {
-            let key = engine.hasher.key(text);
-            if !self.keys.contains(&key) {
-                self.shards |= 1 << key.shard();
-                self.keys.push(key);
+        let mut keys = SmallVec::<[Key<'a>; 4]>::new();
+        list.keys()
+            .for_each(|text| keys.push(engine.hasher.key(text)));
+        keys.sort_unstable_by_key(|key| (key.shard(), key.hash, key.text));
+        let mut previous = None;
+        for &key in &keys {
+            if previous == Some(key) {
+                continue;
             }
-        });
-        let mut left = self.shards;
-        while left != 0 {
-            let shard = &engine.shards[left.trailing_zeros() as usize];
-            self.tables.push(shard.0.lock());
-            left &= left - 1;
-        }
-        for &key in &self.keys {
-            self.pins.push(self.tables[self.table_of(key)].pin(key));
+            if previous.map(Key::shard) != Some(key.shard()) {
+                self.tables.push(engine.shards[key.shard()].0.lock());
+            }
+            let table = self.tables.len() - 1;
+            let (pin, size) = (self.tables[table].pin(key), None);
+            self.keys.push(Held {
+                key,
+                table,
+                pin,
+                size,
+            });
+            previous = Some(key);
         }
     }
 
-    fn table_of(&self, key: Key<'_>) -> usize {
-        (self.shards & ((1 << key.shard()) - 1)).count_ones() as usize
-    }
-
+    #[inline]
     fn position(&self, text: &str) -> usize {
-        let is_it = |key: &Key<'_>| std::ptr::eq(key.text, text) || key.text == text;
-        let position = self.keys.iter().position(is_it);
-        position.expect("a list touches only the keys that it declares")
+        // The same address is the usual case, and needs no look at the text.
+        let keys = || self.keys.iter().map(|held| held.key.text);
+        let position = keys().position(|key| std::ptr::eq(key, text));
+        position
+            .or_else(|| keys().position(|key| key == text))
+            .expect("a list touches only the keys that it declares")
     }
 
-    fn find_mut(&mut self, text: &str) -> (Key<'a>, &mut T, &T::Pin) {
-        let position = self.position(text);
-        let key = self.keys[position];
-        let table = self.table_of(key);
-        (key, &mut self.tables[table], &self.pins[position])
-    }
-
-    fn read<R>(&self, text: &str, read: impl FnOnce(Option<Stored<'_>>) -> R) -> R {
-        let position = self.position(text);
-        let key = self.keys[position];
-        self.tables[self.table_of(key)].read(key, &self.pins[position], read)
-    }
-
-    fn read_hash<R>(&self, text: &str, read: impl FnOnce(&Fields) -> R) -> Option<R> {
-        self.read(text, |stored| stored?.view.fields().map(read))
+    fn read_hash<R>(&self, text: &str, read: impl FnOnce(Option<&Fields>) -> R) -> R {
+        let held = &self.keys[self.position(text)];
+        self.tables[held.table].read(held.key, &held.pin, |stored| {
+            read(stored.and_then(|stored| stored.view.fields()))
+        })
     }
 
     fn growth(&self, list: List<'_>, changes: &[Change<'_>]) -> Growth {
@@ -145,9 +171,12 @@ impl<'e, 'a, T: Table> Locked<'e, 'a, T> {
             purpose: Purpose::Upkeep,
         };
         for change in changes {
-            let (old, new) = self.read(change.key, |stored| {
-                let old = stored.map(|stored| stored.view);
-                (old.map(|old| old.size()), Size::after(change, old))
+            let old = self.keys[self.position(change.key)].size;
+            let new = change.head.as_ref().map(|head| match &head.body {
+                Body::Value(value) => Size::Value(value.len()),
+                Body::Hash { .. } => {
+                    self.read_hash(change.key, |old| Fields::size_after(old, change))
+                }
             });
             let weigh =
                 |size: Option<Size>| size.map_or(0, |size| T::weight(change.key.len(), size));
@@ -174,15 +203,19 @@ fn is_marker(list: List<'_>, key: &str) -> bool {
 impl<T: Table> Records for Locked<'_, '_, T> {
     #[inline]
     fn head(&mut self, key: &str) -> Result<Option<Head>> {
-        Ok(self.read(key, |stored| stored.map(Stored::head)))
+        let position = self.position(key);
+        let held = &mut self.keys[position];
+        self.tables[held.table].read(held.key, &held.pin, |stored| {
+            held.size = stored.map(|stored| stored.view.size());
+            Ok(stored.map(Stored::head))
+        })
     }
 
     fn field(&mut self, key: &str, field: &str) -> Result<Option<Bytes>> {
-        let value = self.read_hash(key, |fields| fields.get(field).map(Bytes::from_slice));
-        Ok(value.flatten())
+        Ok(self.read_hash(key, |fields| fields?.get(field).map(Bytes::from_slice)))
     }
 
     fn fields(&mut self, key: &str) -> Result<BTreeMap<String, Vec<u8>>> {
-        Ok(self.read_hash(key, Fields::to_map).unwrap_or_default())
+        Ok(self.read_hash(key, |fields| fields.map(Fields::to_map).unwrap_or_default()))
     }
 }

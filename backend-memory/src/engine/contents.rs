@@ -23,22 +23,6 @@ pub(crate) enum Size {
 }
 
 impl Size {
-    /// The size of what `change` leaves in place of `old`, if it leaves anything.
-    #[inline]
-    pub(super) fn after(change: &Change<'_>, old: Option<View<'_>>) -> Option<Self> {
-        if let Body::Value(value) = &change.head.as_ref()?.body {
-            return Some(Self::Value(value.len()));
-        }
-        let kept = old.and_then(View::fields).filter(|_| !change.clear_fields);
-        let mut weight = kept.map_or(Fields::EMPTY_WEIGHT, |fields| fields.weight);
-        for (name, value) in &change.fields {
-            let replaced = kept.and_then(|fields| fields.get(name));
-            weight += Fields::weigh(name, value);
-            weight -= replaced.map_or(0, |value| Fields::weigh(name, value));
-        }
-        Some(Self::Hash(weight))
-    }
-
     /// What [`Contents`] of this size hold on the heap.
     pub(crate) fn on_heap(self) -> u64 {
         match self {
@@ -62,17 +46,16 @@ impl Default for Contents {
 }
 
 impl Contents {
-    /// Applies the `body`, `clear_fields` and `fields` of a [`Change`].
-    pub(crate) fn update(&mut self, body: Body, clear: bool, fields: BTreeMap<&str, Bytes>) {
+    /// Applies `change`, whose head has this `body`.
+    pub(crate) fn update(&mut self, body: &Body, change: &Change<'_>) {
         match (body, &mut *self) {
-            (Body::Value(mut value), _) => {
-                value.shrink_to_fit();
-                *self = Self::Value(value);
+            (Body::Value(value), _) => *self = Self::Value(Bytes::from_slice(value)),
+            (Body::Hash { .. }, Self::Hash(hash)) if !change.clear_fields => {
+                hash.set_all(&change.fields)
             }
-            (Body::Hash { .. }, Self::Hash(hash)) if !clear => hash.set_all(fields),
             (Body::Hash { len }, _) => {
-                let mut hash = Box::new(Fields::with_capacity(len));
-                hash.set_all(fields);
+                let mut hash = Box::new(Fields::with_capacity(*len));
+                hash.set_all(&change.fields);
                 *self = Self::Hash(hash);
             }
         }
@@ -159,6 +142,18 @@ impl Fields {
         Self::SLOT_WEIGHT + allocated(name.len()) + spilled.unwrap_or(0)
     }
 
+    /// The size of the hash that `change` makes of `old`.
+    pub(super) fn size_after(old: Option<&Self>, change: &Change<'_>) -> Size {
+        let kept = old.filter(|_| !change.clear_fields);
+        let mut weight = kept.map_or(Self::EMPTY_WEIGHT, |fields| fields.weight);
+        for (name, value) in &change.fields {
+            let replaced = kept.and_then(|fields| fields.get(name));
+            weight += Self::weigh(name, value);
+            weight -= replaced.map_or(0, |value| Self::weigh(name, value));
+        }
+        Size::Hash(weight)
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&[u8]> {
         self.map.get(name).map(|value| &value[..])
     }
@@ -170,10 +165,10 @@ impl Fields {
             .collect()
     }
 
-    fn set_all(&mut self, fields: BTreeMap<&str, Bytes>) {
-        for (name, value) in fields {
-            self.weight += Self::weigh(name, &value);
-            let value = SmallVec::from_slice(&value);
+    fn set_all(&mut self, fields: &BTreeMap<&str, Bytes>) {
+        for (&name, value) in fields {
+            self.weight += Self::weigh(name, value);
+            let value = SmallVec::from_slice(value);
             if let Some(old) = self.map.get_mut(name) {
                 self.weight -= Self::weigh(name, old);
                 *old = value;

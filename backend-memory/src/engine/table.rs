@@ -34,11 +34,17 @@ pub(crate) trait Table: Send + Sized + 'static {
         read: impl FnOnce(Option<Stored<'_>>) -> R,
     ) -> R;
 
-    /// Lends out the key's value for overwriting. The deadline must not come closer this way.
-    fn edit<R>(&mut self, key: Key<'_>, pin: &Self::Pin, edit: impl FnOnce(InPlace<'_>) -> R) -> R;
+    /// Lends out the key's value for overwriting, unless it is absent or out of reach. The
+    /// deadline must not come closer this way.
+    fn edit<R>(
+        &mut self,
+        key: Key<'_>,
+        pin: &Self::Pin,
+        edit: impl FnOnce(InPlace<'_>) -> Option<R>,
+    ) -> Option<R>;
 
     /// Commits a change for which the budget has room.
-    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: Change<'_>);
+    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: &Change<'_>);
 
     /// Removes some of the records whose deadline is at or before `cutoff`, in a bounded step.
     fn sweep(&mut self, cutoff: UnixMillis) -> Swept;
@@ -50,16 +56,11 @@ pub(crate) trait Table: Send + Sized + 'static {
     fn maintain(_engine: &Engine<Self>) {}
 }
 
-/// What [`Table::edit`] found.
-pub(crate) enum InPlace<'a> {
-    Absent,
-    Value {
-        /// In the machine's byte order.
-        deadline: &'a mut [u8; 8],
-        value: &'a mut [u8],
-    },
-    /// A hash, or a value too large to be a meter.
-    Other,
+/// A plain value, lent out by [`Table::edit`].
+pub(crate) struct InPlace<'a> {
+    /// In the machine's byte order.
+    pub(crate) deadline: &'a mut [u8; 8],
+    pub(crate) value: &'a mut [u8],
 }
 
 /// The result of one step of a sweep.

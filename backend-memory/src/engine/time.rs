@@ -20,26 +20,36 @@ const MARGIN_NANOS: u64 = 2_000;
 
 static WALL_CLOCK: OnceLock<WallClock> = OnceLock::new();
 
-pub(super) struct Time(Option<Arc<dyn Clock>>);
+pub(super) struct Time {
+    clock: Option<Arc<dyn Clock>>,
+    /// [`WALL_CLOCK`], or one that is never set if the store has a clock of its own.
+    wall_clock: &'static OnceLock<WallClock>,
+}
 
 impl Time {
     pub(super) fn new(clock: Option<Arc<dyn Clock>>) -> Self {
-        Self(clock)
+        static UNUSED: OnceLock<WallClock> = OnceLock::new();
+        let wall_clock = clock.as_ref().map_or(&WALL_CLOCK, |_| &UNUSED);
+        Self { clock, wall_clock }
     }
 
     #[inline(always)]
     pub(super) fn now(&self) -> UnixMillis {
-        let now = match (&self.0, WALL_CLOCK.get()) {
-            (None, Some(wall_clock)) => wall_clock.now(),
-            (None, None) => SystemClock.now(),
-            (Some(clock), _) => clock.now(),
-        };
-        now.clamp(0, MAX_INSTANT)
+        match self.wall_clock.get() {
+            Some(wall_clock) => wall_clock.now(),
+            None => self.ask_the_clock(),
+        }
+    }
+
+    #[cold]
+    fn ask_the_clock(&self) -> UnixMillis {
+        let clock = self.clock.as_deref().unwrap_or(&SystemClock);
+        clock.now().clamp(0, MAX_INSTANT)
     }
 
     /// Measures the counter, once in a process. It is slow, and until then `now` asks the system.
     pub(super) fn calibrate(&self) {
-        if self.0.is_none() {
+        if self.clock.is_none() {
             WALL_CLOCK.get_or_init(WallClock::calibrated);
         }
     }

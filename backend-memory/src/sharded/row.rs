@@ -56,15 +56,42 @@ pub(super) fn value(row: &[u8]) -> Option<&[u8]> {
 }
 
 #[inline(always)]
-pub(super) fn in_place(row: &mut [u8]) -> InPlace<'_> {
+pub(super) fn has_key(row: &[u8], key: &[u8]) -> bool {
+    let (header, body) = row.split_at(HEADER);
+    if key_len(header) != key.len() {
+        return false;
+    }
+    let stored = &body[..key.len()];
+    // Two blocks that may overlap cover a usual key, in less time than it takes to call `memcmp`.
+    match key.len() {
+        16..=32 => same_ends::<16>(stored, key),
+        33..=64 => same_ends::<32>(stored, key),
+        _ => same(stored, key),
+    }
+}
+
+#[inline(always)]
+fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+    left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+}
+
+#[cold]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    left == right
+}
+
+/// Takes the key's length from the caller, so that the processor can fetch the value without
+/// waiting for the header.
+#[inline(always)]
+pub(super) fn in_place(row: &mut [u8], key_len: usize) -> Option<InPlace<'_>> {
     let (header, body) = row.split_at_mut(HEADER);
     if header[10] == APART {
-        return InPlace::Other;
+        return None;
     }
-    InPlace::Value {
-        value: &mut body[key_len(header)..][..header[10].into()],
-        deadline: &mut header.as_chunks_mut().0[0],
-    }
+    Some(InPlace {
+        value: &mut body[key_len..][..header[10].into()],
+        deadline: header.first_chunk_mut()?,
+    })
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use super::row;
 use crate::engine::NEVER;
 
 /// Rows are watched for expiry in blocks of this many, so a sweep skips those with none due.
-const BLOCK: usize = 32;
+pub(super) const BLOCK: usize = 32;
 
 /// The spare room that a slab takes when it grows, as a share of its size. Doubling would waste
 /// more than everything else together.

@@ -9,7 +9,7 @@ use counterstore_core::driver::{Body, Change};
 use hashbrown::{HashMap, HashTable};
 
 use super::row::{self, MAX_INLINE};
-use super::slab::{SLACK_SHARE, Slab, class_for, width_of};
+use super::slab::{BLOCK, SLACK_SHARE, Slab, class_for, width_of};
 use crate::engine::{
     Contents, Hasher, InPlace, Key, NEVER, Size, Stored, Swept, Table, View, allocated,
 };
@@ -22,6 +22,9 @@ const APART_WEIGHT: u64 = 160;
 
 /// How many blocks of rows one step of a sweep looks at.
 const BLOCKS_PER_STEP: usize = 8;
+
+/// The most steps that sweeping a whole shard takes.
+const MOST_STEPS: usize = 512;
 
 /// Where a row is: its slab's class in the low bits, and its slot in the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,8 +65,8 @@ pub(crate) struct PackedTable {
 impl PackedTable {
     #[inline(always)]
     fn find(&self, key: Key<'_>) -> Option<Place> {
-        let holds_key = |place: &Place| row::key(place.row(&self.slabs)) == key.text.as_bytes();
-        self.index.find(key.hash, holds_key).copied()
+        let mut candidates = self.index.iter_hash(key.hash).copied();
+        candidates.find(|place| row::has_key(place.row(&self.slabs), key.text.as_bytes()))
     }
 
     #[inline]
@@ -186,36 +189,46 @@ impl Table for PackedTable {
     }
 
     #[inline(always)]
-    fn edit<R>(&mut self, key: Key<'_>, (): &(), edit: impl FnOnce(InPlace<'_>) -> R) -> R {
-        edit(match self.find(key) {
-            Some(place) => row::in_place(self.slabs[place.class()].row_mut(place.slot())),
-            None => InPlace::Absent,
-        })
+    fn edit<R>(
+        &mut self,
+        key: Key<'_>,
+        (): &(),
+        edit: impl FnOnce(InPlace<'_>) -> Option<R>,
+    ) -> Option<R> {
+        for place in self.index.iter_hash(key.hash) {
+            let row = self.slabs[place.class()].row_mut(place.slot());
+            if row::has_key(row, key.text.as_bytes()) {
+                return edit(row::in_place(row, key.text.len())?);
+            }
+        }
+        None
     }
 
-    fn write(&mut self, key: Key<'_>, (): &(), change: Change<'_>) {
+    fn write(&mut self, key: Key<'_>, (): &(), change: &Change<'_>) {
         let old = self.find(key);
-        let Some(head) = change.head else {
+        let Some(head) = &change.head else {
             return old.into_iter().for_each(|old| self.remove(old));
         };
         let deadline = head.expires_at.unwrap_or(NEVER);
-        match head.body {
+        match &head.body {
             Body::Value(value) if value.len() <= MAX_INLINE => {
                 if let Some(old) = old {
                     self.remove_apart(old);
                 }
-                self.put(key, old, deadline, Some(&value));
+                self.put(key, old, deadline, Some(value));
             }
             body => {
                 let contents = self.apart.entry_ref(key.text.as_bytes()).or_default();
-                contents.update(body, change.clear_fields, change.fields);
+                contents.update(body, change);
                 self.put(key, old, deadline, None);
             }
         }
     }
 
     fn sweep(&mut self, cutoff: UnixMillis) -> Swept {
-        let (mut freed, mut blocks_left) = (0, BLOCKS_PER_STEP);
+        // Each step also reads every block's due time, so a huge shard must not take more steps.
+        let mut blocks_left = BLOCKS_PER_STEP.max(self.index.len() / BLOCK / MOST_STEPS);
+        let mut freed = 0;
         for class in 0..self.slabs.len() {
             // From the end, so that a row that moves into a gap is one that is not due.
             let mut end = self.slabs[class].len();

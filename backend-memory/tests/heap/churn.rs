@@ -9,6 +9,9 @@ use counterstore_test_support::{soak, wait_until};
 use crate::allocator::heap_growth;
 use crate::common::{Engine, MINUTE, ONE_A_MINUTE, subject};
 
+/// Room for what does not depend on the number of keys, such as moka's queues.
+const UNCOUNTED: u64 = 256 << 10;
+
 pub(crate) fn churn_at_the_bound_levels_off<S: Engine>() {
     let (keys, bound) = match soak() {
         true => (10_000_000, 16 << 20),
@@ -26,19 +29,26 @@ pub(crate) fn churn_at_the_bound_levels_off<S: Engine>() {
         *peak = grown().max(*peak);
     }
     println!("peaks of the two halves: {peaks:?}, at a bound of {bound}");
-    assert!(peaks.iter().all(|&peak| peak <= 2 * bound), "{peaks:?}");
+    assert!(peaks[1] <= peaks[0] + peaks[0] / 4, "{peaks:?}");
+    assert!(peaks[1] <= bound + bound / 3 + UNCOUNTED, "{peaks:?}");
 }
 
 pub(crate) fn keys_written_once_are_freed_without_being_touched<S: Engine>() {
     let (store, clock) = S::frozen(DEFAULT_MAX_MEMORY);
     let grown = heap_growth();
-    let (waves, keys) = if soak() { (10, 1_000_000) } else { (1, 20_000) };
+    let (waves, keys) = if soak() {
+        (10, 1_000_000)
+    } else {
+        (1, 100_000)
+    };
     for wave in 0..waves {
         let mut numbers = wave * keys..(wave + 1) * keys;
         assert!(numbers.all(|number| store.admits(&subject(number), ONE_A_MINUTE)));
         let peak = grown();
         clock.advance(MINUTE);
         wait_until("every key is freed", || store.used() == 0);
+        // moka keeps the slots of removed keys until new ones push them out.
+        wait_until("the heap has shrunk", || grown() <= peak / 4);
         println!("wave {wave}: from {peak} bytes down to {}", grown());
     }
 }

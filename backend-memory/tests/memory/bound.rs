@@ -5,12 +5,13 @@ use std::thread;
 use std::time::Duration;
 
 use counterstore_core::{
-    Charged, Counter, ErrorKind, Expiry, List, Meter, Op, Outcome, Refund, Refunded, Result,
+    Charged, Clock, Counter, ErrorKind, Expiry, List, Meter, Op, Outcome, Refund, Refunded, Result,
     SystemClock,
 };
 
 use crate::SMALL;
 use crate::common::{Engine, MINUTE, ONE_A_MINUTE, charge, put_field, subject};
+use crate::time::Ticking;
 
 /// Calls `write` with rising numbers until the store is full, and returns how many fitted.
 fn fill<T>(mut write: impl FnMut(usize) -> Result<T>) -> usize {
@@ -145,4 +146,18 @@ pub(crate) fn a_bound_too_small_to_use_is_refused<S: Engine>() {
         assert!(error.message().contains("max_memory"), "{error}");
     }
     assert!(S::frozen(1024).0.admits("key", ONE_A_MINUTE));
+}
+
+/// Each step of a sweep reads the clock, so counting the readings counts the steps.
+pub(crate) fn a_flood_at_the_bound_starts_no_sweeps<S: Engine>() {
+    let clock = Arc::new(Ticking::default());
+    let store = S::open(SMALL, clock.clone()).unwrap();
+    let (limit, period_ms) = (1, 1 << 40);
+    let take = |number| store.take(&subject(number), Meter::FirstHit { limit, period_ms });
+    let fitted = fill(take);
+
+    let before = clock.now();
+    assert!((fitted..fitted + 1_000).all(|number| take(number).is_err()));
+    let readings = clock.now() - before;
+    assert!(readings < 4_000, "{readings} readings for 1,000 calls");
 }

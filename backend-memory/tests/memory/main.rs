@@ -6,8 +6,10 @@ mod common;
 mod bound;
 mod eviction;
 mod fast_path;
+mod layout;
 mod lifetime;
 mod listing;
+mod time;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
     Suite::new()
         .trials(on_both![
             bound::a_flood_of_new_keys_leaves_existing_limits_enforced,
+            bound::a_flood_at_the_bound_starts_no_sweeps,
             bound::a_full_store_recovers_as_keys_expire,
             bound::a_full_store_frees_exactly_the_keys_that_expired,
             bound::a_full_store_still_refunds_and_lets_counters_grow,
@@ -60,8 +63,10 @@ fn main() -> ExitCode {
             fast_path::lone_charges_and_lists_racing_admit_exactly_the_limit,
             lifetime::background_work_ends_with_the_store,
             lifetime::the_sweeper_frees_expired_keys_and_no_others,
+            layout::every_size_of_record_survives_its_neighbours_coming_and_going,
             listing::a_scan_is_paged_and_misses_no_key_while_others_come_and_go,
             listing::a_cursor_from_elsewhere_is_refused,
+            time::time_never_runs_backwards_for_a_key,
         ])
         .trials(on_moka![
             eviction::the_least_recently_used_keys_go_and_are_counted,
