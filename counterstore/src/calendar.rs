@@ -92,14 +92,17 @@ impl Calendar {
         let Some(zone) = &self.zone else {
             return Ok(unit.into());
         };
-        // UTC has many names, and systems differ in which one they report.
-        if zone.following(Timestamp::UNIX_EPOCH).next().is_none() {
-            return Ok(format!("{unit}:{}", zone.to_offset(Timestamp::UNIX_EPOCH)));
+        let is_fixed = zone.following(Timestamp::UNIX_EPOCH).next().is_none();
+        let offset = zone.to_offset(Timestamp::UNIX_EPOCH);
+        match zone.iana_name() {
+            // UTC has many names, and systems differ in which one they report.
+            _ if is_fixed && offset.is_zero() => Ok(format!("{unit}:UTC")),
+            Some(name) => Ok(format!("{unit}:{name}")),
+            None if is_fixed => Ok(format!("{unit}:{offset}")),
+            None => Err(invalid(
+                "the time zone has no IANA name; set one by name, such as Europe/Berlin",
+            )),
         }
-        let name = zone.iana_name().ok_or_else(|| {
-            invalid("the time zone has no IANA name; set one by name, such as Europe/Berlin")
-        })?;
-        Ok(format!("{unit}:{name}"))
     }
 
     /// The window that holds `now`. Its ends are whole seconds.

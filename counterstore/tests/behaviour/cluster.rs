@@ -1,0 +1,131 @@
+use std::io;
+
+use counterstore::stats::{Outcome, Stats};
+use counterstore::{Allowance, Quota, Refunded, Store, TimeZone, Timestamp};
+use counterstore_test_support::RedisCluster;
+use counterstore_test_support::backends::Trial;
+
+use crate::support::*;
+
+pub(crate) fn trials() -> Vec<Trial> {
+    vec![redis_trial(
+        "cluster::any_rule_set_and_subject_work_across_slots",
+        || async {
+            let cluster = RedisCluster::start();
+            let store =
+                counterstore::open(&format!("redis+cluster://{}?timeout=60s", cluster.seeds()))
+                    .await
+                    .unwrap();
+            any_subject_works_and_subjects_spread(&cluster, &store).await;
+            a_denied_call_does_not_drain_a_shared_limit(&store).await;
+            racing_calls_never_over_admit_and_give_back(&store).await;
+            ids_receipts_and_quotas_span_slots(&store).await;
+            statistics_are_written_and_read(&store).await;
+        },
+    )]
+}
+
+async fn any_subject_works_and_subjects_spread(cluster: &RedisCluster, store: &Store) {
+    let api = limiter(store, "a{p}i", &["1/1h", "5/24h sliding"]);
+    let odd = ["", "{}", "}", "{a}{b}", "}{"].map(String::from);
+    for subject in odd
+        .into_iter()
+        .chain((0..30).map(|number| number.to_string()))
+    {
+        let receipt = reserve(api.call(&subject).id("{id}")).await;
+        assert!(!allowed(api.call(&subject)).await);
+        assert_eq!(receipt.refund(store).await.unwrap(), Refunded::Applied);
+    }
+    assert!(
+        cluster
+            .nodes()
+            .iter()
+            .all(|node| node.command::<u64>(&["DBSIZE"]) > 0)
+    );
+}
+
+async fn a_denied_call_does_not_drain_a_shared_limit(store: &Store) {
+    let (user, site) = (
+        limiter(store, "user", &["1/1h"]),
+        limiter(store, "site", &["10/1h"]),
+    );
+    for call in [
+        user.call("alice").and(site.call("a")),
+        site.call("b").and(user.call("bob")),
+    ] {
+        assert!(call.take().await.unwrap().allowed());
+        for _ in 0..19 {
+            assert_eq!(call.take().await.unwrap().refused_by(), Some("user"));
+        }
+        assert_eq!(call.peek().await.unwrap().refused_by(), Some("user"));
+    }
+    assert_eq!(
+        (
+            remaining(site.call("a")).await,
+            remaining(site.call("b")).await
+        ),
+        (9, 9)
+    );
+    assert_eq!(
+        store.list("m1:site:").await.unwrap().len(),
+        2,
+        "denials leave no markers"
+    );
+}
+
+async fn racing_calls_never_over_admit_and_give_back(store: &Store) {
+    let (each, all) = (
+        limiter(store, "each", &["1/1h"]),
+        limiter(store, "all", &["10/1h"]),
+    );
+    let admitted = admitted_of(100, |caller| {
+        let (each, all) = (each.clone(), all.clone());
+        async move {
+            each.call(caller.to_string())
+                .and(all.call("site"))
+                .take()
+                .await
+        }
+    });
+    assert_eq!(admitted.await, 10);
+    let mut left = 0;
+    for caller in 0..100 {
+        left += remaining(each.call(caller.to_string())).await;
+    }
+    assert_eq!(left, 90);
+}
+
+async fn ids_receipts_and_quotas_span_slots(store: &Store) {
+    let load = |_, _| async { io::Result::Ok(Allowance::new(10).until(Timestamp::now() + DAY)) };
+    let quota = Quota::builder("sms")
+        .time_zone(TimeZone::UTC)
+        .build(store.clone(), load)
+        .unwrap();
+    let site = limiter(store, "paced", &["10/1h"]);
+    let call = site.call("site").and(quota.call("alice")).cost(4).id("1");
+    let receipt = reserve(call.clone()).await;
+    assert!(call.take().await.unwrap().is_replay());
+    assert_eq!(remaining(call.clone()).await, 6);
+    assert_eq!(receipt.refund(store).await.unwrap(), Refunded::Applied);
+    assert_eq!(remaining(call.clone()).await, 10);
+    assert!(!call.take().await.unwrap().is_replay());
+}
+
+async fn statistics_are_written_and_read(store: &Store) {
+    let clock = std::sync::Arc::new(counterstore::ManualClock::new(at("2030-01-01T12:00Z")));
+    let stats = Stats::builder("shop", TimeZone::UTC)
+        .clock(clock)
+        .start(store.clone())
+        .unwrap();
+    stats.record("GET /{id}", Outcome::Failure("no"));
+    stats.flush().await.unwrap();
+    assert_eq!(
+        stats
+            .reader()
+            .errors(stats.today(), None)
+            .await
+            .unwrap()
+            .len(),
+        1
+    );
+}
