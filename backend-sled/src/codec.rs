@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use counterstore_core::UnixMillis;
 use counterstore_core::bounds::MAX_HASH_FIELDS;
-use counterstore_core::driver::{Body, Head};
+use counterstore_core::driver::{Body, Bytes, Head};
 
 use crate::batch::Write;
 
@@ -84,7 +84,7 @@ impl<'a> Decoder<'a> {
     pub(crate) fn head(&mut self) -> Option<Option<Head>> {
         let body = match self.array()? {
             [ABSENT] => return Some(None),
-            [VALUE] => Body::Value(self.bytes()?.into()),
+            [VALUE] => Body::Value(Bytes::from_slice(self.bytes()?)),
             [HASH] => Body::Hash {
                 len: self.len().filter(|len| *len <= MAX_HASH_FIELDS)?,
             },
@@ -100,7 +100,7 @@ impl<'a> Decoder<'a> {
         let clear_fields = self.array()? != [0];
         let mut fields = BTreeMap::new();
         for _ in 0..self.len()? {
-            fields.insert(self.text()?.into(), self.bytes()?.into());
+            fields.insert(self.text()?.into(), Bytes::from_slice(self.bytes()?));
         }
         Some(Write {
             key,

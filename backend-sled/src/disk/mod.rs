@@ -3,6 +3,7 @@
 mod directory;
 mod frame;
 mod journal;
+mod rows;
 mod seal;
 mod tables;
 

@@ -1,11 +1,4 @@
-//! The records in sled: one tree, split by the first byte of its keys.
-//!
-//! | Key | Value |
-//! |---|---|
-//! | `k`, key | when to sweep it, its head |
-//! | `f`, length of key, key, field | the field's value |
-//! | `x`, when to sweep, key | nothing |
-//! | `j` | the number of the last journal that is wholly stored |
+//! Reading and writing the [rows](super::rows) in sled.
 //!
 //! Only the keeper writes, and it uses no transactions: a crash halfway through a checkpoint is
 //! mended by storing the journal again.
@@ -21,13 +14,15 @@ use counterstore_core::UnixMillis;
 use counterstore_core::driver::{Bytes, Head};
 
 use super::directory::wait_for_lock;
+use super::rows::{
+    LAST_JOURNAL, Stored, decode_stored, encode_stored, field_key, head_key, index_key, text,
+};
 use super::{file_names, if_found, sync_directory};
 use crate::batch::Write;
-use crate::codec::{Decoder, put_bytes, put_head, put_instant};
+use crate::codec::Decoder;
 use crate::error::{damaged, from_sled};
 
 pub(super) const SLED: &str = "sled";
-const LAST_JOURNAL: &[u8] = b"j";
 
 /// Small, because hot keys are in our own cache, and sled uses several times what it is told.
 const SLED_CACHE_BYTES: u64 = 8 << 20;
@@ -42,15 +37,6 @@ pub(crate) struct Tables {
     unsynced_blob: AtomicU64,
 }
 
-/// A head, with the time of the key's one entry in the expiry index.
-///
-/// That time may be earlier than the deadline. A deadline that moves later, as a GCRA meter's does
-/// with each charge, thus costs no write to the index until the sweep comes by.
-struct Stored {
-    sweep_at: Option<UnixMillis>,
-    head: Head,
-}
-
 impl Tables {
     /// Makes an empty database, in place of any that a crash left half made.
     pub(super) fn create(root: &Path) -> io::Result<Self> {
@@ -62,7 +48,6 @@ impl Tables {
             .write(true)
             .open(tables.path.join("conf"))?
             .sync_all()?;
-        sync_directory(&tables.path)?;
         Ok(tables)
     }
 
@@ -91,6 +76,8 @@ impl Tables {
             .path(&path)
             .cache_capacity(SLED_CACHE_BYTES);
         let db = config.open().map_err(from_sled)?;
+        // sled has just created or replaced files, and does not sync their names.
+        sync_directory(&path)?;
         Ok(Self {
             db,
             path,
@@ -110,14 +97,14 @@ impl Tables {
 
     pub(crate) fn field(&self, key: &str, name: &str) -> io::Result<Option<Bytes>> {
         let value = self.db.get(field_key(key, name)).map_err(from_sled)?;
-        Ok(value.map(|value| value[..].into()))
+        Ok(value.map(|value| Bytes::from_slice(&value)))
     }
 
     pub(crate) fn fields(&self, key: &str) -> io::Result<Vec<(String, Bytes)>> {
         let prefix = field_key(key, "");
         let decode = |row: sled::Result<(sled::IVec, sled::IVec)>| {
             let (name, value) = row.map_err(from_sled)?;
-            Ok((text(&name[prefix.len()..])?, value[..].into()))
+            Ok((text(&name[prefix.len()..])?, Bytes::from_slice(&value)))
         };
         self.db.scan_prefix(&prefix).map(decode).collect()
     }
@@ -209,9 +196,7 @@ impl Tables {
         if let Some(at) = sweep_at.filter(|_| sweep_at != indexed) {
             self.db.insert(index_key(at, key), &[]).map_err(from_sled)?;
         }
-        let mut value = Vec::with_capacity(96);
-        put_instant(&mut value, sweep_at);
-        put_head(&mut value, Some(head));
+        let value = encode_stored(sweep_at, head);
         self.db.insert(head_key(key), value).map_err(from_sled)?;
         self.unindex(key, indexed.filter(|_| sweep_at != indexed))
     }
@@ -277,36 +262,4 @@ fn wait_for_release(path: &Path) -> io::Result<bool> {
     let released = wait_for_lock(&file, RELEASE_TIMEOUT, &|| false)?;
     file.unlock()?;
     Ok(released)
-}
-
-fn decode_stored(key: &str, value: sled::Result<Option<sled::IVec>>) -> io::Result<Option<Stored>> {
-    let decode = |value: &[u8]| {
-        let mut value = Decoder(value);
-        let (sweep_at, head) = (value.instant()?, value.head()??);
-        value.0.is_empty().then_some(Stored { sweep_at, head })
-    };
-    let malformed = || damaged(format_args!("the record of key {key:?} is malformed"));
-    value
-        .map_err(from_sled)?
-        .map(|value| decode(&value).ok_or_else(malformed))
-        .transpose()
-}
-
-fn text(bytes: &[u8]) -> io::Result<String> {
-    String::from_utf8(bytes.into()).map_err(|_| damaged("it holds a key that is not text"))
-}
-
-fn head_key(key: &str) -> Vec<u8> {
-    [b"k", key.as_bytes()].concat()
-}
-
-fn field_key(key: &str, name: &str) -> Vec<u8> {
-    let mut bytes = vec![b'f'];
-    put_bytes(&mut bytes, key.as_bytes());
-    bytes.extend_from_slice(name.as_bytes());
-    bytes
-}
-
-fn index_key(at: UnixMillis, key: &str) -> Vec<u8> {
-    [b"x", &at.to_be_bytes()[..], key.as_bytes()].concat()
 }
