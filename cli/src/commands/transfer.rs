@@ -97,7 +97,9 @@ async fn check_header(input: impl Read) -> Result<impl Read, Failure> {
         .read_from(&header[..])
         .await
     {
-        Err(error) if error.line == 1 => Err(stopped(error, false)),
+        Err(error) if error.line == 1 => {
+            Err(Failure::input(error.to_string()).after_importing(error.line, error.imported))
+        }
         _ => Ok(io::Cursor::new(header).chain(input)),
     }
 }

@@ -118,6 +118,7 @@ fn another_version_or_file_is_refused() {
     for (input, cause) in [
         (newer.as_bytes(), "format 2"),
         (b"", "empty"),
+        (counters(1).replace('\n', "\r").as_bytes(), "end in CR"),
         (b"key,value\n", "not a counterstore export"),
         (b"\x1f\x8b\x08", "not UTF-8"),
     ] {

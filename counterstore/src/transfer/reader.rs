@@ -87,7 +87,7 @@ impl Place {
     /// Moves past one line, and returns its entry if it is one.
     fn advance(&mut self, line: &str) -> Result<Option<Entry>> {
         let Self::Inside { records } = self else {
-            Header::parse(line).ok_or_else(|| self.no_header())??;
+            Header::parse(line).ok_or_else(|| self.no_header(line))??;
             *self = Self::Inside { records: 0 };
             return Ok(None);
         };
@@ -109,18 +109,23 @@ impl Place {
             ))),
             Err(other) if other.is_eof() || error.is_eof() => Err(invalid("the line is cut short")),
             Err(_) if Header::parse(line).is_some() => Err(cut_short()),
-            Err(_) => Err(not_a_record(&error)),
+            Err(_) => Err(invalid(explain(&error))),
         }
     }
 
-    fn no_header(self) -> Error {
-        invalid(match self {
-            Self::AfterFooter => "there is more text after the export's last line",
-            _ => {
-                "this is not a counterstore export, which starts with the line \
-                 {\"format\":\"counterstore-export\",\"version\":1}"
-            }
-        })
+    fn no_header(self, line: &str) -> Error {
+        if let Self::AfterFooter = self {
+            return invalid("there is more text after the export's last line");
+        }
+        let problem = match serde_json::from_str::<Header>(line) {
+            Err(_) if line.contains('\r') => "the lines end in CR, and not in LF or CRLF".into(),
+            Err(error) => explain(&error),
+            Ok(_) => "it names another format".into(),
+        };
+        let expected = r#"{"format":"counterstore-export","version":1}"#;
+        invalid(format!(
+            "this is not a counterstore export, whose first line is {expected}: {problem}"
+        ))
     }
 }
 
@@ -128,12 +133,12 @@ fn cut_short() -> Error {
     invalid("the export is cut short: its last line, which counts the records, is missing")
 }
 
-fn not_a_record(error: &serde_json::Error) -> Error {
+fn explain(error: &serde_json::Error) -> String {
     // The parser saw this line alone, so the line number in its message is always 1.
     let message = error.to_string();
     let problem = message
         .rsplit_once(" at line ")
         .map_or(&*message, |(problem, _)| problem);
     let problem = &problem[..problem.floor_char_boundary(MAX_MESSAGE_BYTES)];
-    invalid(format!("{problem} (column {})", error.column()))
+    format!("{problem} at column {}", error.column())
 }
