@@ -75,3 +75,26 @@ sentences! {
     FORMAT = "Meters, ids and refund markers are stored as the same bytes everywhere, so they can move between stores.";
     DAMAGED = "A record that is damaged, or of a newer version, is an error and is left as it is.";
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ALL;
+    use crate::cases;
+
+    #[test]
+    fn every_sentence_has_a_named_case() {
+        for sentence in ALL {
+            let mut named = cases::all().filter(|case| !case.name().starts_with("sequences::"));
+            assert!(named.any(|case| case.sentence == *sentence), "{sentence}");
+        }
+    }
+
+    #[test]
+    fn the_manual_has_every_sentence() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/contract.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        for sentence in ALL {
+            assert!(manual.contains(sentence), "{sentence}");
+        }
+    }
+}

@@ -8,7 +8,6 @@ use crate::cases::{self, Case};
 use crate::failure::{Check, Failure};
 use crate::session::{Context, Session};
 use crate::settings::Settings;
-use crate::transcript::Transcript;
 use crate::{Ability, Fixture};
 
 /// Enough for calls to overlap even on one core.
@@ -39,13 +38,8 @@ pub(crate) fn run(fixture: &Arc<impl Fixture>, case: &'static Case) -> Verdict {
         Ok(settings) => settings,
         Err(error) => return Verdict::Failed(error.to_string()),
     };
-    let context = Arc::new(Context {
-        opener: Box::new(fixture.clone()),
-        time: fixture.time(),
-        small: case.needs_ability(Ability::FillUp),
-        settings,
-        transcript: Transcript::default(),
-    });
+    let small = case.needs_ability(Ability::FillUp);
+    let context = Arc::new(Context::new(fixture, small, settings));
     match watch(case, &context, fixture.patience()) {
         Ok(()) => Verdict::Passed,
         Err(failure) => Verdict::Failed(report(case, &context, failure)),
@@ -60,8 +54,7 @@ fn watch(case: &'static Case, context: &Arc<Context>, patience: Duration) -> Che
         .build()
         .map_err(|error| Failure::new(format!("no runtime: {error}")))?;
     let (finished, result) = mpsc::channel();
-    let opening = Session::open(context.clone());
-    let task = runtime.spawn(async move { (case.body)(opening.await?).await });
+    let task = runtime.spawn(open_and_run(case, context.clone()));
     runtime.spawn(async move { finished.send(task.await) });
 
     let mut progress = 0;
@@ -76,6 +69,16 @@ fn watch(case: &'static Case, context: &Arc<Context>, patience: Duration) -> Che
     };
     runtime.shutdown_timeout(patience.min(Duration::from_secs(5)));
     result
+}
+
+async fn open_and_run(case: &'static Case, context: Arc<Context>) -> Check {
+    let session = Session::open(context).await?;
+    if case.needs_ability(Ability::Reopen) {
+        // It must hold the only handle, so it tidies up itself.
+        return (case.body)(session).await;
+    }
+    (case.body)(session.clone()).await?;
+    session.tidy().await
 }
 
 fn report(case: &Case, context: &Context, failure: Failure) -> String {

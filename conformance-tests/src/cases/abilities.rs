@@ -61,7 +61,8 @@ async fn records_and_deadlines_survive_reopening(t: Session) -> Check {
         Outcome::Refunded(Refunded::Applied),
     )
     .await?;
-    t.admit(charge("meter", hourly(5), 0, 2), 4).await.map(drop)
+    t.admit(charge("meter", hourly(5), 0, 2), 4).await?;
+    t.tidy().await
 }
 
 /// Polls a call this many times and drops it. Says whether it was still running.

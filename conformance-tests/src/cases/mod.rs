@@ -25,6 +25,7 @@ mod errors;
 mod expiry;
 mod formats;
 mod histories;
+mod imports;
 mod lists;
 mod meters;
 mod operations;
@@ -44,6 +45,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         quotas::CASES,
         errors::CASES,
         formats::CASES,
+        imports::CASES,
         abilities::CASES,
         contention::CASES,
         histories::CASES,

@@ -4,17 +4,9 @@
 use std::time::Duration;
 
 use counterstore_core::bounds::MAX_COUNT;
-use counterstore_core::{
-    Charge, Charged, Expiry, Grant, Granted, Meter, Op, Outcome, Record, Refund, Reply, Ticket,
-    UnixMillis, Value,
-};
-
-use crate::call::{self, Call};
-use crate::model::Model;
+use counterstore_core::{Expiry, Op, UnixMillis, Value};
 
 pub(super) type Key = &'static str;
-
-const MARKERS: [Key; 4] = ["marker-0", "marker-1", "marker-2", "marker-3"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
@@ -34,7 +26,7 @@ pub(super) struct Rate {
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Apply(Request),
-    /// Sends the last request that had an id again.
+    /// Sends the last request that an id remembered again.
     Retry,
     Clock(Move),
     /// Reads a record and restores it.
@@ -130,220 +122,21 @@ pub(super) enum Intent {
     },
 }
 
-#[derive(Clone, Copy)]
-struct Receipt {
-    key: Key,
-    meter: Meter,
-    ticket: Ticket,
-    cost: u64,
-    id: Option<Key>,
-}
-
-/// What a sequence has seen so far, which turns intents into operations.
-pub(super) struct Memory<'p> {
-    plan: &'p Plan,
-    nonce: u64,
-    receipts: Vec<Receipt>,
-    leases: Vec<u64>,
-    pub(super) retry_times: Vec<UnixMillis>,
-}
-
-impl<'p> Memory<'p> {
-    pub(super) fn new(plan: &'p Plan) -> Self {
-        // Nonces with high bits set, which a careless encoding would lose.
-        let nonce = 0xFEDC_BA98_0000;
-        Self {
-            plan,
-            nonce,
-            receipts: Vec::new(),
-            leases: Vec::new(),
-            retry_times: Vec::new(),
-        }
-    }
-
-    /// Builds the call. `records` must be those that [`records`] gives for the request.
-    pub(super) fn call<'a>(
-        &mut self,
-        request: &Request,
-        records: &'a [Option<Record>],
-        model: &Model,
-        now: UnixMillis,
-    ) -> Call<'a> {
-        let intents = request.intents.iter().zip(records);
-        let ops = intents.map(|(intent, record)| self.op(intent, record.as_ref(), model, now));
-        let call = Call {
-            ops: ops.collect(),
-            id: None,
-            dry_run: request.dry_run,
-        };
-        let with_id = request
-            .id
-            .map(|(key, ttl_ms)| call.clone().with_id(key, ttl_ms));
-        with_id.filter(|call| call.list().is_ok()).unwrap_or(call)
-    }
-
-    pub(super) fn observe(&mut self, request: &Request, call: &Call<'_>, reply: &Reply) {
-        let id = call.id.and(request.id).map(|(key, _)| key);
-        for ((intent, op), outcome) in request.intents.iter().zip(&call.ops).zip(&reply.outcomes) {
-            match (intent, *op, outcome) {
-                (
-                    &Intent::Charge { key, .. },
-                    Op::Charge(Charge { meter, cost, .. }),
-                    &Outcome::Charged(Charged::Admitted { ticket, .. }),
-                ) => self.receipts.push(Receipt {
-                    key,
-                    meter,
-                    ticket,
-                    cost,
-                    id,
-                }),
-                (.., Outcome::Charged(Charged::Denied { retry_at, .. })) => {
-                    self.retry_times.extend(retry_at);
-                }
-                (.., Outcome::Granted(Granted::Leased(lease))) => self.leases.push(*lease),
-                _ => {}
+impl Request {
+    /// A retry has the costs that it had the first time, whatever remains by now.
+    pub(super) fn with_costs_of(&self, ops: &[Op<'_>]) -> Self {
+        let mut retry = self.clone();
+        for pair in retry.intents.iter_mut().zip(ops) {
+            if let (Intent::Charge { cost, .. }, Op::Charge(charge)) = pair {
+                *cost = Cost::Exactly(charge.cost);
             }
         }
-    }
-
-    fn op<'a>(
-        &mut self,
-        intent: &Intent,
-        record: Option<&'a Record>,
-        model: &Model,
-        now: UnixMillis,
-    ) -> Op<'a> {
-        self.nonce += 1;
-        match *intent {
-            Intent::Incr(key, by, ttl) => call::incr(key, by, ttl.expiry(now)),
-            Intent::SetNx(key, value, ttl) => call::set_nx(key, value, ttl.expiry(now)),
-            Intent::HashIncr(key, field, by, ttl) => {
-                call::hash_incr(key, field, by, ttl.expiry(now))
-            }
-            Intent::HashPut(key, field, value, ttl) => {
-                call::hash_put(key, field, value, ttl.expiry(now))
-            }
-            Intent::Restore(key, .., overwrite) => record.map_or(call::get(key), |record| {
-                call::restore(key, record, overwrite)
-            }),
-            Intent::Fixed(op) => op,
-            Intent::Charge {
-                key,
-                algorithm,
-                rate,
-                cost,
-            } => {
-                let meter = self.meter(algorithm, rate.unwrap_or(self.plan.rate), now);
-                call::charge(
-                    key,
-                    meter,
-                    cost.given(remaining(model, key, meter, now)),
-                    self.nonce,
-                )
-            }
-            Intent::Refund {
-                age,
-                actual,
-                rate,
-                key,
-            } => match recent(&self.receipts, age) {
-                Some(receipt) => receipt.refund(actual, rate, key),
-                None => call::get(MARKERS[0]),
-            },
-            Intent::Lease(key) => {
-                // A load later in the same list needs the number before the reply gives it.
-                self.leases.push(self.nonce);
-                call::grant(key, Grant::Lease { nonce: self.nonce })
-            }
-            Intent::Load {
-                key,
-                age,
-                rate,
-                used,
-                periods,
-            } => {
-                let granted = rate.unwrap_or(self.plan.rate).limit;
-                let until = now + periods * self.plan.period_ms.cast_signed();
-                let lease = recent(&self.leases, age).unwrap_or(0);
-                call::grant(
-                    key,
-                    Grant::Load {
-                        lease,
-                        granted,
-                        used: used.given(granted),
-                        until,
-                    },
-                )
-            }
-            Intent::Release { key, age } => call::grant(
-                key,
-                Grant::Release {
-                    lease: recent(&self.leases, age).unwrap_or(0),
-                },
-            ),
-        }
-    }
-
-    fn meter(&self, algorithm: Algorithm, Rate { limit, amount }: Rate, now: UnixMillis) -> Meter {
-        let period_ms = self.plan.period_ms;
-        match algorithm {
-            Algorithm::Calendar(shift) => {
-                let period = period_ms.cast_signed();
-                let start = (now / period + shift).max(0) * period;
-                Meter::Calendar {
-                    limit,
-                    start,
-                    end: start + period,
-                }
-            }
-            Algorithm::FirstHit => Meter::FirstHit { limit, period_ms },
-            Algorithm::Sliding => Meter::Sliding { limit, period_ms },
-            Algorithm::Gcra => Meter::Gcra {
-                amount,
-                period_ms,
-                burst: limit,
-            },
-            Algorithm::Quota => Meter::Quota,
-        }
-    }
-}
-
-/// The record that each of the request's intents restores, if any.
-pub(super) fn records(request: &Request, now: UnixMillis) -> Vec<Option<Record>> {
-    let record = |intent: &Intent| match intent {
-        Intent::Restore(_, value, ttl, _) => {
-            let deadline = match *ttl {
-                Ttl::After(ttl) => Some(now + ttl.as_millis() as i64),
-                Ttl::AtOffset(offset) => Some(now + offset),
-                Ttl::Never => None,
-            };
-            Some(call::record(value.clone(), deadline))
-        }
-        _ => None,
-    };
-    request.intents.iter().map(record).collect()
-}
-
-impl Receipt {
-    fn refund(mut self, actual: Cost, rate: Option<Rate>, key: Option<Key>) -> Op<'static> {
-        if let (Meter::Gcra { amount, .. }, Some(rate)) = (&mut self.meter, rate) {
-            *amount = rate.amount;
-        }
-        let key = key.unwrap_or(self.key);
-        Op::Refund(Refund {
-            key,
-            meter: self.meter,
-            ticket: self.ticket,
-            cost: self.cost,
-            actual: actual.given(self.cost),
-            marker: MARKERS[self.ticket.serial as usize % MARKERS.len()],
-            frees: self.id.filter(|id| *id != key),
-        })
+        retry
     }
 }
 
 impl Ttl {
-    fn expiry(self, now: UnixMillis) -> Expiry {
+    pub(super) fn expiry(self, now: UnixMillis) -> Expiry {
         match self {
             Self::After(ttl) => Expiry::After(ttl),
             Self::AtOffset(offset) => Expiry::At(now + offset),
@@ -353,25 +146,11 @@ impl Ttl {
 }
 
 impl Cost {
-    fn given(self, natural: u64) -> u64 {
+    pub(super) fn given(self, natural: u64) -> u64 {
         match self {
             Self::Exactly(cost) => cost,
             Self::Beside(offset) => natural.saturating_add_signed(offset).min(MAX_COUNT),
             Self::Thousandths(part) => (natural * part).div_ceil(1000),
         }
     }
-}
-
-fn remaining(model: &Model, key: &str, meter: Meter, now: UnixMillis) -> u64 {
-    let peek = model
-        .clone()
-        .apply(&call::charge(key, meter, 0, 0).into(), now);
-    match peek.map(|mut reply| reply.outcomes.remove(0)) {
-        Ok(Outcome::Charged(Charged::Admitted { usage, .. })) => usage.remaining,
-        _ => 0,
-    }
-}
-
-fn recent<T: Copy>(items: &[T], age: usize) -> Option<T> {
-    items.iter().rev().nth(age).or(items.first()).copied()
 }

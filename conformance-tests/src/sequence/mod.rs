@@ -5,15 +5,18 @@ mod generate;
 mod intent;
 mod judge;
 mod play;
+mod resolve;
 
 use std::cell::RefCell;
 
 use counterstore_core::UnixMillis;
-use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use tokio::runtime::Handle;
 
 use crate::failure::{Check, Failure};
 use crate::session::{START, Session};
+
+use intent::Plan;
 
 pub(crate) use compare::compare;
 pub(crate) use generate::Focus;
@@ -53,22 +56,35 @@ fn search(session: Session, focus: Focus, runtime: &Handle) -> Check {
     });
     let session = RefCell::new(session);
     let last_failure = RefCell::new(None);
-    let result = runner.run(&generate::plan(focus), |plan| {
+    let attempt = |plan: &Plan| {
         let session = &mut *session.borrow_mut();
         let played =
-            runtime.block_on(async { play::play(next_session(session).await?, &plan).await });
+            runtime.block_on(async { play::play(next_session(session).await?, plan).await });
         played.map_err(|failure| {
             let calls = Some(session.context.transcript.text());
             last_failure.replace(Some(Failure { calls, ..failure }));
             TestCaseError::fail("the store and the model differ")
         })
-    });
-    // Without a failure of ours, the driver panicked.
-    result.map_err(|error| {
-        last_failure
-            .take()
-            .unwrap_or_else(|| Failure::new(error.to_string()))
-    })
+    };
+    let Err(error) = runner.run(&generate::plan(focus), |plan| attempt(&plan)) else {
+        return Ok(());
+    };
+    let Some(TestError::Fail(_, plan)) = last_failure.borrow().is_some().then_some(&error) else {
+        // The driver panicked.
+        return Err(Failure::new(error.to_string()));
+    };
+    drop_needless_steps(plan.clone(), |plan| attempt(plan).is_err());
+    last_failure.take().map_or(Ok(()), Err)
+}
+
+/// Proptest removes steps before it simplifies the others, which can leave some with no purpose.
+fn drop_needless_steps(mut plan: Plan, fails: impl Fn(&Plan) -> bool) {
+    for index in (0..plan.steps.len()).rev() {
+        let step = plan.steps.remove(index);
+        if !fails(&plan) {
+            plan.steps.insert(index, step);
+        }
+    }
 }
 
 /// Starts each sequence on a multiple of a week, so that its buckets fall alike when it is shrunk.

@@ -4,8 +4,9 @@ use counterstore_core::{Outcome, UnixMillis};
 
 use super::HORIZON;
 use super::compare::opaque_bytes;
-use super::intent::{Memory, Move, Plan, Request, Step, records};
+use super::intent::{Move, Plan, Request, Step};
 use super::judge::{Judge, Stop};
+use super::resolve::{Resolver, records};
 use crate::Time;
 use crate::call::{Call, get, restore};
 use crate::failure::Check;
@@ -19,8 +20,9 @@ pub(super) async fn play(session: Session, plan: &Plan) -> Check {
     let mut player = Player {
         plan,
         judge,
-        memory: Memory::new(plan),
+        resolver: Resolver::new(plan),
         keys: Vec::new(),
+        last_with_id: None,
     };
     match player.play().await {
         Ok(()) | Err(Stop::TooCloseToCall) => Ok(()),
@@ -31,23 +33,20 @@ pub(super) async fn play(session: Session, plan: &Plan) -> Check {
 struct Player<'p> {
     plan: &'p Plan,
     judge: Judge,
-    memory: Memory<'p>,
+    resolver: Resolver<'p>,
     /// Every key that a call has named.
     keys: Vec<String>,
+    last_with_id: Option<Request>,
 }
 
 impl Player<'_> {
     async fn play(&mut self) -> Result<(), Stop> {
-        let mut last_with_id = None;
         for step in &self.plan.steps {
             match step {
-                Step::Apply(request) => {
-                    last_with_id = request.id.and(Some(request)).or(last_with_id);
-                    self.apply(request).await?;
-                }
+                Step::Apply(request) => self.apply(request).await?,
                 Step::Retry => {
-                    if let Some(request) = last_with_id {
-                        self.apply(request).await?;
+                    if let Some(request) = self.last_with_id.take() {
+                        self.apply(&request).await?;
                     }
                 }
                 Step::Clock(step) => self.judge.go_to(self.destination(*step)).await?,
@@ -61,10 +60,15 @@ impl Player<'_> {
     async fn apply(&mut self, request: &Request) -> Result<(), Stop> {
         let now = self.judge.now;
         let records = records(request, now);
-        let call = self.memory.call(request, &records, &self.judge.model, now);
+        let call = self
+            .resolver
+            .call(request, &records, &self.judge.model, now);
         self.keys.extend(call.keys().into_iter().map(String::from));
         if let Some(reply) = self.judge.apply(call.clone(), request.shortcut).await? {
-            self.memory.observe(request, &call, &reply);
+            self.resolver.observe(request, &call, &reply);
+            if call.id.is_some() && !call.dry_run && !reply.refused() {
+                self.last_with_id = Some(request.with_costs_of(&call.ops));
+            }
         }
         Ok(())
     }
@@ -110,7 +114,7 @@ impl Player<'_> {
             Move::Thousandths(part) => now + period * part / 1000,
             Move::ToEdge { index, offset } => {
                 let others = self
-                    .memory
+                    .resolver
                     .retry_times
                     .iter()
                     .copied()

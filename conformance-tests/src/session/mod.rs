@@ -6,28 +6,54 @@ mod shortcut;
 mod time;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Instant;
 
-use counterstore_core::{ManualClock, Reply, Result};
+use counterstore_core::bounds::MAX_OPS;
+use counterstore_core::{List, ManualClock, Reply, Result};
 
-use crate::call::Call;
+use crate::call::{Call, delete};
 use crate::failure::Check;
 use crate::fixture::{OpenSite, Opener};
 use crate::settings::Settings;
 use crate::transcript::Transcript;
-use crate::{Store, Time};
+use crate::{Fixture, Store, Time};
 
 pub(crate) use race::race;
 pub(crate) use time::START;
 
 /// What lasts for a whole case, however many stores it opens.
 pub(crate) struct Context {
-    pub(crate) opener: Box<dyn Opener>,
+    opener: Box<dyn Opener>,
+    small: bool,
+    prefix: String,
+    sessions: AtomicU64,
     pub(crate) time: Time,
-    pub(crate) small: bool,
     pub(crate) settings: Settings,
     pub(crate) transcript: Transcript,
+}
+
+impl Context {
+    pub(crate) fn new(fixture: &Arc<impl Fixture>, small: bool, settings: Settings) -> Self {
+        Self {
+            opener: Box::new(fixture.clone()),
+            small,
+            // The braces keep a case's keys in one slot of a Redis Cluster.
+            prefix: format!("conformance:{{{:016x}}}:", fastrand::u64(..)),
+            sessions: AtomicU64::new(0),
+            time: fixture.time(),
+            settings,
+            transcript: Transcript::default(),
+        }
+    }
+
+    fn unused_prefix(&self) -> String {
+        format!(
+            "{}{}:",
+            self.prefix,
+            self.sessions.fetch_add(1, Ordering::Relaxed)
+        )
+    }
 }
 
 #[derive(Clone)]
@@ -49,9 +75,9 @@ impl Session {
         Ok(Self {
             store,
             site,
+            prefix: context.unused_prefix(),
             context,
             clock,
-            prefix: random_prefix(),
             longest_call_ms: Arc::default(),
         })
     }
@@ -60,7 +86,7 @@ impl Session {
     pub(crate) fn afresh(&self) -> Self {
         self.context.transcript.clear();
         Self {
-            prefix: random_prefix(),
+            prefix: self.context.unused_prefix(),
             longest_call_ms: Arc::default(),
             ..self.clone()
         }
@@ -88,6 +114,21 @@ impl Session {
         drop(self.store);
         let store = self.site.open_again(self.clock.clone()).await?;
         Ok(Self { store, ..self })
+    }
+
+    /// Deletes the case's keys from a real-time store, which others may go on using.
+    pub(crate) async fn tidy(&self) -> Check {
+        if self.is_real_time() {
+            let mut keys = self.store.list(&self.context.prefix).await?;
+            // A driver under test may list too much.
+            keys.retain(|key| key.starts_with(&self.context.prefix));
+            for keys in keys.chunks(MAX_OPS) {
+                let deletes: Vec<_> = keys.iter().map(|key| delete(key)).collect();
+                self.store.apply(List::new(&deletes)?).await?;
+                self.context.transcript.tick();
+            }
+        }
+        Ok(())
     }
 
     /// The key that the store sees for `name`.
@@ -153,9 +194,4 @@ impl Session {
         self.note(format_args!("    -> {names:?}"));
         Ok(names)
     }
-}
-
-/// The braces keep a case's keys in one slot of a Redis Cluster.
-fn random_prefix() -> String {
-    format!("conformance:{{{:016x}}}:", fastrand::u64(..))
 }

@@ -114,9 +114,7 @@ fn apply_locked(bug: Bug, table: &mut Table, list: List<'_>, now: UnixMillis) ->
             if list.id().is_none() && !list.is_dry_run() =>
         {
             if let Meter::Gcra { amount, .. } = &mut charge.meter {
-                *amount = through_lua_text(amount.cast_signed())
-                    .min((1 << 53) - 1)
-                    .cast_unsigned();
+                *amount = to_14_digits(amount.cast_signed()).cast_unsigned();
             }
             return table.apply(List::new(&[Op::Charge(charge)])?, now);
         }

@@ -4,6 +4,7 @@ mod bugs;
 mod catches;
 mod driver;
 mod fixture;
+mod reach;
 mod reports;
 
 use std::process::ExitCode;
@@ -30,5 +31,6 @@ fn main() -> ExitCode {
         )
         .trials(catches::trials())
         .trials(reports::trials())
+        .trials(reach::trials())
         .run()
 }

@@ -53,8 +53,8 @@ fn a_failure_is_shrunk_and_explained() -> Result<(), Failed> {
             case,
         ],
     );
-    // One call makes a counter, one decrements it, and one looks. Shrinking may keep one more.
-    assert!(text.matches("    -> ").count() <= 4, "not shrunk:\n{text}");
+    // One call makes a counter, one decrements it, and one looks.
+    assert!(text.matches("    -> ").count() == 3, "not shrunk:\n{text}");
     Ok(())
 }
 
