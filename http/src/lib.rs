@@ -36,6 +36,8 @@ mod forwarded;
 mod limit;
 #[cfg(feature = "layers")]
 mod marks;
+#[cfg(feature = "page")]
+mod page;
 #[cfg(feature = "layers")]
 mod problem;
 #[cfg(feature = "layers")]
@@ -46,6 +48,8 @@ mod rules;
 mod stats;
 mod subject;
 
+#[cfg(feature = "page")]
+pub use page::stats_router;
 pub use rules::{DuplicateRule, Explanation, Headers, LimitRule, Rules, RulesBuilder};
 pub use subject::By;
 #[cfg(feature = "layers")]

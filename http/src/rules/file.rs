@@ -16,6 +16,9 @@ use crate::By;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
+/// A message quotes the file, where one word can be very long.
+const MAX_MESSAGE_CHARS: usize = 400;
+
 const TOP_KEYS: &[&str] = &[
     "store",
     "time_zone",
@@ -94,7 +97,7 @@ fn read(bytes: &[u8]) -> Result<Rules, String> {
     // The line is named and never shown: it may hold the store's password.
     read_document(bytes).map_err(|Complaint { at, message }| {
         let line = 1 + bytes.iter().take(at).filter(|byte| **byte == b'\n').count();
-        format!("line {line}: {message}")
+        format!("line {line}: {message:.MAX_MESSAGE_CHARS$}")
     })
 }
 
@@ -238,7 +241,10 @@ fn refuse_stray_keys(table: Table<'_>, place: &str, known: &[&str]) -> Read<()> 
     };
     let message = match TOP_KEYS.contains(&key) {
         true => format!("{key} does not belong in {place}; move it above the first rule"),
-        false => format!("{place} has no key {key:?}; it has {}", known.join(", ")),
+        false => format!(
+            "{place} has no key `{key:.64}`; it has {}",
+            known.join(", ")
+        ),
     };
     Err(Complaint { at, message })
 }

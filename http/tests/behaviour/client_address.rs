@@ -1,0 +1,146 @@
+//! Who the client is taken to be.
+
+use counterstore_test_support::backends::Trial;
+
+use crate::support::{Outgoing, app, async_tests, request, still_store};
+
+pub(crate) fn trials() -> Vec<Trial> {
+    async_tests![
+        an_untrusted_peer_is_the_client_whatever_it_sends,
+        x_forwarded_for_is_walked_from_the_right,
+        forwarded_is_walked_from_the_right,
+        only_the_configured_header_is_read,
+        ipv6_is_grouped_by_prefix_and_mapped_ipv4_is_ipv4,
+    ]
+}
+
+pub(crate) const BEHIND_PROXIES: &str = r#"trusted_proxies = ["10.0.0.0/8", "fd00::1"]"#;
+
+/// The subject that a limit by address charges.
+pub(crate) async fn client(settings: &str, request: Outgoing) -> String {
+    let rules = format!("{settings}\nlimit = [{{ name = 'a', by = 'ip', rate = '1/1h' }}]");
+    let store = still_store();
+    request.send(&app(&rules, &store)).await;
+    let [key] = &store.list("").await.unwrap()[..] else {
+        panic!("one meter is charged")
+    };
+    key.split(['{', '}']).nth(1).unwrap().into()
+}
+
+fn through_proxy(header: &'static str, lines: &[&str]) -> Outgoing {
+    lines
+        .iter()
+        .fold(request("GET /ping").from("10.0.0.1"), |request, line| {
+            request.header(header, line)
+        })
+}
+
+async fn an_untrusted_peer_is_the_client_whatever_it_sends() {
+    for settings in ["", BEHIND_PROXIES] {
+        let forged = request("GET /ping").header("x-forwarded-for", "203.0.113.7, 10.0.0.2");
+        assert_eq!(client(settings, forged).await, "192.0.2.1");
+    }
+}
+
+async fn x_forwarded_for_is_walked_from_the_right() {
+    let cases: &[(&[&str], &str)] = &[
+        (&["anything, 203.0.113.7"], "203.0.113.7"),
+        (
+            &["198.51.100.1,203.0.113.7 ,\t10.9.9.9, fd00::1"],
+            "203.0.113.7",
+        ),
+        (&["198.51.100.1", "203.0.113.7", "10.0.0.2"], "203.0.113.7"),
+        (&["\"unclosed, 203.0.113.7:5000,, "], "203.0.113.7"),
+        (&["[2001:db8::7]:443"], "2001:db8::/64"),
+        (&["2001:DB8::7"], "2001:db8::/64"),
+        (&["203.0.113.7, ::ffff:10.0.0.2"], "203.0.113.7"),
+        (&["10.0.0.3, 10.0.0.2"], "10.0.0.3"),
+        // What stands left of garbage was not written by a proxy that we can name.
+        (&["203.0.113.7, unknown, 10.0.0.2"], "10.0.0.2"),
+        (&["203.0.113.7, 1.2.3"], "10.0.0.1"),
+        (&[""], "10.0.0.1"),
+        (&[], "10.0.0.1"),
+    ];
+    for (lines, expected) in cases {
+        let request = through_proxy("x-forwarded-for", lines);
+        assert_eq!(
+            client(BEHIND_PROXIES, request).await,
+            *expected,
+            "{lines:?}"
+        );
+    }
+}
+
+async fn forwarded_is_walked_from_the_right() {
+    let settings = format!("{BEHIND_PROXIES}\nclient_ip_header = 'Forwarded'");
+    let cases: &[(&[&str], &str)] = &[
+        (
+            &["for=198.51.100.1, proto=https;For=203.0.113.7;by=10.0.0.1"],
+            "203.0.113.7",
+        ),
+        (
+            &[r#"for="203.0.113.7:_port""#, "for=10.0.0.2"],
+            "203.0.113.7",
+        ),
+        (&[r#"for="[2001:db8:cafe::17]:4711""#], "2001:db8:cafe::/64"),
+        (&[r#"for="unclosed, for=203.0.113.7"#], "203.0.113.7"),
+        (
+            &[r#"for=203.0.113.7;host="a,for=198.51.100.1;for=198.51.100.1""#],
+            "203.0.113.7",
+        ),
+        (
+            &[r#"for=203.0.113.7;host="a\";for=198.51.100.1;b=\\""#],
+            "203.0.113.7",
+        ),
+        (&["for=198.51.100.1, for=_hidden"], "10.0.0.1"),
+        (&["for=198.51.100.1, proto=https"], "10.0.0.1"),
+    ];
+    for (lines, expected) in cases {
+        assert_eq!(
+            client(&settings, through_proxy("forwarded", lines)).await,
+            *expected,
+            "{lines:?}"
+        );
+    }
+}
+
+async fn only_the_configured_header_is_read() {
+    for header in ["x-real-ip", "proxy-client-ip", "wl-proxy-client-ip"] {
+        let settings = format!(
+            "{BEHIND_PROXIES}\nclient_ip_header = '{}'",
+            header.to_uppercase()
+        );
+        let request = || through_proxy("x-forwarded-for", &["198.51.100.1"]);
+        assert_eq!(client(&settings, request()).await, "10.0.0.1");
+
+        let twice = request()
+            .header(header, "198.51.100.2")
+            .header(header, "203.0.113.7");
+        assert_eq!(client(&settings, twice).await, "203.0.113.7");
+    }
+}
+
+async fn ipv6_is_grouped_by_prefix_and_mapped_ipv4_is_ipv4() {
+    for (settings, peer, expected) in [
+        ("", "2001:db8:0:1:ffff::9", "2001:db8:0:1::/64"),
+        ("ipv6_prefix = 48", "2001:db8:0:1:ffff::9", "2001:db8::/48"),
+        ("ipv6_prefix = 128", "2001:db8::9", "2001:db8::9/128"),
+        ("", "::ffff:192.0.2.1", "192.0.2.1"),
+        ("", "::ffff:192.0.2.2", "192.0.2.2"),
+        (
+            "trusted_proxies = '::ffff:192.0.2.0/120'",
+            "192.0.2.2",
+            "203.0.113.7",
+        ),
+        (
+            "trusted_proxies = '192.0.2.2'",
+            "::ffff:192.0.2.2",
+            "203.0.113.7",
+        ),
+    ] {
+        let request = request("GET /ping")
+            .from(peer)
+            .header("x-forwarded-for", "203.0.113.7");
+        assert_eq!(client(settings, request).await, expected);
+    }
+}

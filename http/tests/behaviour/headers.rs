@@ -1,0 +1,120 @@
+//! What a response says of its limits.
+
+use std::time::Duration;
+
+use counterstore_test_support::backends::{Backend, START, Trial, on_every_backend};
+use sfv::{List, Parser};
+
+use crate::support::{app, async_tests, layer, request, routes, still_store};
+
+pub(crate) fn trials() -> Vec<Trial> {
+    let mut trials = on_every_backend![the_headers_count_down];
+    trials.extend(async_tests![
+        every_kind_of_rate_is_a_valid_structured_field,
+        a_refusing_bucket_names_the_same_wait_as_retry_after,
+        x_ratelimit_describes_the_tightest_limit_of_all_layers,
+        two_layers_both_have_their_say,
+        without_headers_a_denial_still_has_retry_after,
+    ]);
+    trials
+}
+
+async fn the_headers_count_down(backend: Backend) {
+    let app = app(
+        r#"limit = [{ name = "api", by = "ip", rate = "100/minute" }]"#,
+        &backend.store,
+    );
+    assert_eq!(
+        request("GET /ping").send(&app).await.header("ratelimit"),
+        r#""api";a=99;w=60"#
+    );
+
+    backend.advance(Duration::from_millis(30_500)).await;
+    let reply = request("GET /ping").send(&app).await;
+    assert_eq!(reply.header("ratelimit"), r#""api";a=98;w=30"#);
+    assert_eq!(reply.header("ratelimit-policy"), r#""api";q=100;w=60"#);
+}
+
+async fn every_kind_of_rate_is_a_valid_structured_field() {
+    let rules = r#"
+        time_zone = "Asia/Shanghai"
+        [[limit]]
+        name = "a.B_9-"
+        by = "ip"
+        rate = ["9007199254740991/day", "5/200ms", "7/minute sliding", "10/s burst 20"]
+    "#;
+    let reply = request("GET /ping").send(&app(rules, &still_store())).await;
+    for header in ["ratelimit", "ratelimit-policy"] {
+        let list: List = Parser::new(&reply.header(header)).parse().unwrap();
+        assert_eq!(list.len(), 4);
+    }
+    let policies = [
+        r#""a.B_9-:9007199254740991/day";q=999999999999999;w=86400"#,
+        r#""a.B_9-:5/200ms";q=5;w=1"#,
+        r#""a.B_9-:7/1m sliding";q=7;w=60"#,
+        r#""a.B_9-:10/1s burst 20";q=10;w=1"#,
+    ];
+    assert_eq!(reply.header("ratelimit-policy"), policies.join(", "));
+}
+
+async fn a_refusing_bucket_names_the_same_wait_as_retry_after() {
+    let app = app(
+        r#"limit = [{ name = "a", by = "ip", rate = "1/10s burst 2" }]"#,
+        &still_store(),
+    );
+    request("GET /ping").send(&app).await;
+    request("GET /ping").send(&app).await;
+    let denial = request("GET /ping").send(&app).await;
+    assert_eq!(denial.header("retry-after"), "10");
+    assert_eq!(denial.header("ratelimit"), r#""a";a=0;w=10"#);
+}
+
+async fn x_ratelimit_describes_the_tightest_limit_of_all_layers() {
+    let tight = r#"headers = "x-ratelimit"
+        limit = [{ name = "tight", by = "ip", rate = ["50/1h", "5/1500ms"] }]"#;
+    let loose = r#"headers = "X-RateLimit"
+        limit = [{ name = "loose", by = "ip", rate = "9/1m" }]"#;
+    for (inner, outer) in [(tight, loose), (loose, tight)] {
+        let store = still_store();
+        let app = app(inner, &store).layer(layer(outer, &store));
+        let reply = request("GET /ping").send(&app).await;
+
+        assert_eq!(reply.header("x-ratelimit-limit"), "5");
+        assert_eq!(reply.header("x-ratelimit-remaining"), "4");
+        assert_eq!(
+            reply.header("x-ratelimit-reset"),
+            (START / 1000 + 2).to_string()
+        );
+        assert_eq!(reply.header("ratelimit"), "");
+    }
+}
+
+async fn two_layers_both_have_their_say() {
+    let store = still_store();
+    let app = routes()
+        .layer(layer(
+            r#"limit = [{ name = "a", by = "ip", rate = "5/1m" }]"#,
+            &store,
+        ))
+        .layer(layer(
+            r#"limit = [{ name = "b", by = "ip", rate = "9/1h" }]"#,
+            &store,
+        ));
+    let reply = request("GET /ping").send(&app).await;
+    assert_eq!(reply.header("ratelimit"), r#""a";a=4;w=60, "b";a=8;w=3600"#);
+}
+
+async fn without_headers_a_denial_still_has_retry_after() {
+    let rules = r#"headers = "none"
+        limit = [{ name = "a", by = "ip", rate = "1/1m" }]"#;
+    let app = app(rules, &still_store());
+    request("GET /ping").send(&app).await;
+    let denial = request("GET /ping").send(&app).await;
+    assert_eq!(denial.header("retry-after"), "60");
+    assert!(
+        !denial
+            .headers
+            .keys()
+            .any(|name| name.as_str().contains("ratelimit"))
+    );
+}

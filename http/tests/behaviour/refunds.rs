@@ -1,0 +1,103 @@
+//! Giving a request's charge back.
+
+use counterstore_http::Rules;
+use counterstore_test_support::backends::{Backend, Trial, on_every_backend};
+
+use crate::support::{app, expect, request};
+
+pub(crate) fn trials() -> Vec<Trial> {
+    on_every_backend![
+        a_handler_can_refund_a_lone_limit,
+        a_handler_can_refund_one_rule_or_all,
+        a_5xx_refunds_only_the_rules_that_say_so,
+        a_refunded_guard_lets_the_retry_through,
+        a_rule_that_only_observes_is_refunded_too,
+    ]
+}
+
+const FLOOD_AND_PAID: &str = r#"limit = [
+    { name = "flood", by = "ip", rate = "9/1h" },
+    { name = "paid", by = "user", rate = "3/1h", refund_on_5xx = true },
+]"#;
+
+async fn a_handler_can_refund_a_lone_limit(backend: Backend) {
+    let app = app(
+        r#"limit = [{ name = "a", by = "ip", rate = "2/1h" }]"#,
+        &backend.store,
+    );
+    let steps = [
+        ("GET /broken", 502),
+        ("GET /free", 200),
+        ("GET /free", 200),
+        ("GET /unpaid", 200),
+        ("GET /free", 429),
+    ];
+    expect(&app, steps.map(|(line, status)| (request(line), status))).await;
+}
+
+async fn a_handler_can_refund_one_rule_or_all(backend: Backend) {
+    let app = app(FLOOD_AND_PAID, &backend.store);
+    for (line, flood, paid) in [
+        ("GET /ping", 8, 2),
+        ("GET /free", 8, 2),
+        ("GET /unpaid", 7, 2),
+        ("GET /ping", 6, 1),
+    ] {
+        let expected = format!(r#""flood";a={flood};w=3600, "paid";a={paid};w=3600"#);
+        assert_eq!(
+            request(line).send(&app).await.header("ratelimit"),
+            expected,
+            "{line}"
+        );
+    }
+}
+
+async fn a_5xx_refunds_only_the_rules_that_say_so(backend: Backend) {
+    let app = app(FLOOD_AND_PAID, &backend.store);
+    expect(
+        &app,
+        [
+            (request("GET /broken"), 502),
+            (request("GET /nowhere"), 404),
+        ],
+    )
+    .await;
+    let reply = request("GET /ping").send(&app).await;
+    assert_eq!(
+        reply.header("ratelimit"),
+        r#""flood";a=6;w=3600, "paid";a=1;w=3600"#
+    );
+}
+
+async fn a_refunded_guard_lets_the_retry_through(backend: Backend) {
+    for (refund, status) in [(true, 502), (false, 409)] {
+        let app = app(
+            &format!("[[duplicate]]\nrefund_on_5xx = {refund}"),
+            &backend.store,
+        );
+        expect(
+            &app,
+            [
+                (request("POST /broken"), 502),
+                (request("POST /broken"), status),
+            ],
+        )
+        .await;
+    }
+}
+
+async fn a_rule_that_only_observes_is_refunded_too(backend: Backend) {
+    let rules = r#"limit = [{ name = "paid", by = [], rate = "3/1h", observe_only = true }]"#;
+    expect(
+        &app(rules, &backend.store),
+        [(request("GET /ping"), 200), (request("GET /unpaid"), 200)],
+    )
+    .await;
+
+    let limiter = rules
+        .parse::<Rules>()
+        .unwrap()
+        .limiter("paid", backend.store.clone())
+        .unwrap();
+    assert_eq!(limiter.call("all").peek().await.unwrap().remaining(), 2);
+}
