@@ -84,6 +84,7 @@ fn a_bad_line_is_named_and_stops_the_import_there() {
             "1024",
         ),
         (&format!(r#"{{"{long}":1}}"#), "unknown field"),
+        (r#"{"records":2,}"#, "trailing comma"),
         (HEADER, "cut short"),
     ] {
         let whole = counters(4);

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use counterstore::memory::ShardedStore;
 use counterstore::transfer::{Export, Import, Imported};
-use counterstore::{CounterStore, ErrorKind, Expiry, ManualClock, Page, Record, Result, Store};
+use counterstore::{
+    CounterStore, ErrorKind, Expiry, Limiter, ManualClock, Page, Record, Result, Store,
+};
 use counterstore_core::{List, Reply, async_trait};
 use counterstore_test_support::backends::{
     Backend, START, Trial, block_on, on_every_backend, plain_tests,
@@ -18,6 +20,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) fn trials() -> Vec<Trial> {
     let mut trials = on_every_backend![
         records_of_many_batches_arrive_unchanged,
+        a_receipt_from_before_the_move_still_refunds,
         a_repeated_import_tells_its_own_records_from_others,
         a_key_that_expires_after_it_is_listed_is_left_out,
     ];
@@ -91,6 +94,21 @@ async fn records_of_many_batches_arrive_unchanged(backend: Backend) {
     );
     import(&end, &export(&backend.store).await).await;
     assert_eq!(contents(&end).await, contents(&source).await);
+}
+
+async fn a_receipt_from_before_the_move_still_refunds(backend: Backend) {
+    let limiter = |store: &Store| {
+        Limiter::builder("api")
+            .rate("5/1h")
+            .build(store.clone())
+            .unwrap()
+    };
+    let (old, new) = (memory(), &backend.store);
+    let (_, receipt) = limiter(&old).call("alice").cost(2).reserve().await.unwrap();
+    import(new, &export(&old).await).await;
+    assert_eq!(limiter(new).take("alice").await.unwrap().remaining(), 2);
+    receipt.unwrap().refund(new).await.unwrap();
+    assert_eq!(limiter(new).take("alice").await.unwrap().remaining(), 3);
 }
 
 async fn a_repeated_import_tells_its_own_records_from_others(backend: Backend) {

@@ -108,6 +108,7 @@ impl Place {
                  lines were lost or added"
             ))),
             Err(other) if other.is_eof() || error.is_eof() => Err(invalid("the line is cut short")),
+            Err(other) if other.is_syntax() => Err(invalid(explain(&other))),
             Err(_) if Header::parse(line).is_some() => Err(cut_short()),
             Err(_) => Err(invalid(explain(&error))),
         }
