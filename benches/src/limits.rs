@@ -1,0 +1,159 @@
+//! Every kind of rate, several limits in one call, receipts and operation ids.
+
+use counterstore::{Limiter, Refunded, Result, Store, time_zone};
+
+use crate::subjects::{USUAL, for_each, name};
+use crate::suite::{ALONE, ALONE_AND_CROWDED, Suite};
+
+const FIRST_HIT: &str = "1000000/1h";
+
+/// One of each kind, all too generous for a benchmark to use up.
+const RATES: [(&str, &str); 4] = [
+    ("calendar", "1000000/day"),
+    ("first-hit", FIRST_HIT),
+    ("sliding", "1000000/1h sliding"),
+    ("gcra", "1/minute burst 1000000"),
+];
+
+/// A limiter that has seen each of its subjects.
+struct Warm {
+    limiter: Limiter,
+    subjects: usize,
+    store: Store,
+}
+
+pub(crate) fn measure(suite: &mut Suite) {
+    rates(suite);
+    joined(suite);
+    receipts(suite);
+    operation_ids(suite);
+}
+
+fn rates(suite: &mut Suite) {
+    for (kind, rate) in RATES {
+        let prepare = async |store| Warm::new(store, &[rate], USUAL).await;
+        suite.case(
+            &format!("limits/{kind}"),
+            ALONE_AND_CROWDED,
+            prepare,
+            Warm::admits,
+        );
+    }
+    for subjects in [10 * USUAL, 100 * USUAL] {
+        let prepare = async |store| Warm::new(store, &[FIRST_HIT], subjects).await;
+        let case = format!("limits/first-hit-{subjects}-subjects");
+        suite.case(&case, ALONE_AND_CROWDED, prepare, Warm::admits);
+    }
+    suite.case(
+        "limits/denied",
+        ALONE,
+        async |store| Warm::new(store, &["1/1h"], USUAL).await,
+        async |warm: &Warm, call| Ok(!warm.admits(call).await?),
+    );
+    suite.case(
+        "limits/peek",
+        ALONE,
+        Warm::usual,
+        async |warm: &Warm, call| Ok(warm.call(call).peek().await?.allowed()),
+    );
+}
+
+fn joined(suite: &mut Suite) {
+    suite.case(
+        "limits/four-rates",
+        ALONE_AND_CROWDED,
+        async |store| Warm::new(store, &RATES.map(|(_, rate)| rate), USUAL).await,
+        Warm::admits,
+    );
+    suite.case(
+        "limits/user-and-site",
+        ALONE_AND_CROWDED,
+        async |store: Store| {
+            let site = Limiter::builder("site")
+                .rate("1000000000000/1h")
+                .build(store.clone())?;
+            Ok((Warm::usual(store).await?, site))
+        },
+        async |(users, site): &(Warm, Limiter), call| {
+            Ok(users
+                .call(call)
+                .and(site.call("all"))
+                .take()
+                .await?
+                .allowed())
+        },
+    );
+}
+
+fn receipts(suite: &mut Suite) {
+    for (case, actual) in [("refund", 0), ("settle", 3)] {
+        suite.case(
+            &format!("receipts/reserve-and-{case}"),
+            ALONE_AND_CROWDED,
+            async |store| Ok((Warm::usual(store).await?, actual)),
+            async |(warm, actual): &(Warm, u64), call| {
+                let (_, Some(receipt)) = warm.call(call).cost(10).reserve().await? else {
+                    return Ok(false);
+                };
+                Ok(receipt.settle(&warm.store, *actual).await? == Refunded::Applied)
+            },
+        );
+    }
+}
+
+fn operation_ids(suite: &mut Suite) {
+    suite.case(
+        "ids/new",
+        ALONE,
+        Warm::usual,
+        async |warm: &Warm, call: usize| {
+            let decision = warm.call(call).id(&call.to_string()).take().await?;
+            Ok(decision.allowed() && !decision.is_replay())
+        },
+    );
+    suite.case(
+        "ids/replay",
+        ALONE,
+        async |store| {
+            let warm = Warm::usual(store).await?;
+            for_each(USUAL, async |user| {
+                warm.limiter.call(user).id("first").take().await
+            })
+            .await?;
+            Ok(warm)
+        },
+        async |warm: &Warm, call| Ok(warm.call(call).id("first").take().await?.is_replay()),
+    );
+}
+
+impl Warm {
+    async fn usual(store: Store) -> Result<Self> {
+        Self::new(store, &[FIRST_HIT], USUAL).await
+    }
+
+    async fn new(store: Store, rates: &[&str], subjects: usize) -> Result<Self> {
+        let builder = Limiter::builder("api").time_zone(time_zone("America/New_York")?);
+        let builder = rates
+            .iter()
+            .fold(builder, |builder, &rate| builder.rate(rate));
+        let limiter = builder.build(store.clone())?;
+        for_each(subjects, async |subject| limiter.take(subject).await).await?;
+        Ok(Self {
+            limiter,
+            subjects,
+            store,
+        })
+    }
+
+    async fn admits(&self, call: usize) -> Result<bool> {
+        Ok(self
+            .limiter
+            .take(name(call, self.subjects))
+            .await?
+            .allowed())
+    }
+
+    fn call(&self, call: usize) -> counterstore::Call<'_> {
+        self.limiter.call(name(call, self.subjects))
+    }
+}

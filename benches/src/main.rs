@@ -1,0 +1,28 @@
+//! Times every operation and feature on every backend.
+//!
+//! Benchmarks are named `GROUP/CASE/BACKEND/CALLERS`, and a regular expression picks some:
+//! `cargo bench -p counterstore-benches -- 'hashes/.*/sled'`.
+
+mod backend;
+mod bulk;
+mod duplicates;
+mod hashes;
+mod limits;
+mod operations;
+mod quotas;
+mod statistics;
+mod subjects;
+mod suite;
+
+use suite::Suite;
+
+fn main() {
+    let mut suite = Suite::from_args();
+    operations::measure(&mut suite);
+    hashes::measure(&mut suite);
+    limits::measure(&mut suite);
+    quotas::measure(&mut suite);
+    duplicates::measure(&mut suite);
+    statistics::measure(&mut suite);
+    bulk::measure(&mut suite);
+}
