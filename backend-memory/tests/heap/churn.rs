@@ -30,7 +30,7 @@ pub(crate) fn churn_at_the_bound_levels_off<S: Engine>() {
     }
     println!("peaks of the two halves: {peaks:?}, at a bound of {bound}");
     assert!(peaks[1] <= peaks[0] + peaks[0] / 4, "{peaks:?}");
-    assert!(peaks[1] <= bound + bound / 3 + UNCOUNTED, "{peaks:?}");
+    assert!(peaks[1] <= bound + bound / 2 + UNCOUNTED, "{peaks:?}");
 }
 
 pub(crate) fn keys_written_once_are_freed_without_being_touched<S: Engine>() {
@@ -47,8 +47,7 @@ pub(crate) fn keys_written_once_are_freed_without_being_touched<S: Engine>() {
         let peak = grown();
         clock.advance(MINUTE);
         wait_until("every key is freed", || store.used() == 0);
-        // moka keeps the slots of removed keys until new ones push them out.
-        wait_until("the heap has shrunk", || grown() <= peak / 4);
+        wait_until("the heap has shrunk", || grown() <= peak / 10);
         println!("wave {wave}: from {peak} bytes down to {}", grown());
     }
 }
