@@ -1,0 +1,171 @@
+//! The routes, and the layers in front of them.
+
+use axum::extract::rejection::FormRejection;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{map_request, map_request_with_state};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Form, Json, Router};
+use counterstore::stats::Stats;
+use counterstore::{Decision, Quota, Store};
+use counterstore_http::{LimitLayer, LogFields, Refund, Rules, StatsLayer, stats_router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use url::Url;
+
+use crate::auth::{self, Logins, SignedIn};
+use crate::database::{Database, Spending};
+use crate::reply::Rejection;
+
+type Reply<T = Response> = Result<T, Rejection>;
+
+#[derive(Clone)]
+pub(crate) struct App {
+    pub(crate) store: Store,
+    pub(crate) database: Database,
+    pub(crate) logins: Logins,
+    pub(crate) quota: Quota,
+    pub(crate) settlement: mpsc::Sender<Spending>,
+}
+
+pub(crate) fn router(app: App, rules: &Rules, stats: Stats) -> counterstore::Result<Router> {
+    let admin = Router::new()
+        .route("/top-ups", post(top_up))
+        .nest("/stats", stats_router(stats.clone()))
+        .route_layer(map_request(auth::require_admin));
+    Ok(Router::new()
+        .route("/ping", get(|| async { "pong\n" }))
+        .route("/links", post(shorten))
+        .route("/checks", post(check))
+        .route("/quota", get(balance))
+        .route("/{code}", get(follow))
+        .nest("/admin", admin)
+        // A request passes these from the last to the first.
+        .layer(LimitLayer::new(rules, app.store.clone())?)
+        .layer(map_request_with_state(app.logins.clone(), auth::identify))
+        .layer(StatsLayer::new(rules, stats))
+        .with_state(app))
+}
+
+#[derive(Deserialize)]
+struct Target {
+    url: String,
+}
+
+fn web_url(form: Result<Form<Target>, FormRejection>) -> Reply<Url> {
+    let url = form.ok().and_then(|form| Url::parse(&form.url).ok());
+    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        Rejection::new(
+            StatusCode::BAD_REQUEST,
+            "Send a form such as url=https://example.com/.",
+        )
+    })
+}
+
+async fn shorten(
+    State(app): State<App>,
+    SignedIn(user): SignedIn,
+    form: Result<Form<Target>, FormRejection>,
+) -> Reply {
+    // In a task, so that a client that hangs up cannot stop it between the charge and the link.
+    tokio::spawn(spend_on_link(app, user, web_url(form)?)).await?
+}
+
+/// The quota is charged before the work, and refunded if the work fails.
+async fn spend_on_link(app: App, user: String, url: Url) -> Reply {
+    let place_in_queue = app.settlement.try_reserve()?;
+    let (decision, Some(receipt)) = app.quota.call(&user).reserve().await? else {
+        return Ok(out_of_links());
+    };
+    let code = match app.database.add_link(user.clone(), url.into()).await {
+        Ok(code) => code,
+        Err(error) => {
+            receipt.refund(&app.store).await?;
+            return Err(error.into());
+        }
+    };
+    let fields = LogFields::new()
+        .with("user", user.as_str())
+        .with("code", code.as_str());
+    place_in_queue.send(Spending {
+        user,
+        day_end: decision.reset_at(),
+    });
+    let location = [(header::LOCATION, format!("/{code}"))];
+    let link = json!({"code": code, "links_left": decision.remaining()});
+    Ok((StatusCode::CREATED, location, fields, Json(link)).into_response())
+}
+
+fn out_of_links() -> Response {
+    let detail = "Today's links are used up. Top up, or come back tomorrow.";
+    // The same request is no duplicate once it has been paid for.
+    (
+        Refund::rule("double-click"),
+        Rejection::new(StatusCode::TOO_MANY_REQUESTS, detail),
+    )
+        .into_response()
+}
+
+async fn follow(State(app): State<App>, Path(code): Path<String>) -> Reply<Redirect> {
+    let url = app.database.url(code).await?;
+    url.map(|url| Redirect::temporary(&url))
+        .ok_or_else(|| Rejection::new(StatusCode::NOT_FOUND, "There is no such link."))
+}
+
+/// The rules allow three of these a day, and have charged this one before it starts.
+async fn check(
+    State(app): State<App>,
+    _: SignedIn,
+    form: Result<Form<Target>, FormRejection>,
+) -> Reply {
+    let url = match web_url(form) {
+        Ok(url) => url,
+        Err(rejection) => return Ok((Refund::rule("paid-check"), rejection).into_response()),
+    };
+    let is_unsafe = app
+        .database
+        .is_unsafe(url.host_str().unwrap_or_default().into())
+        .await?;
+    Ok(Json(json!({"url": url.as_str(), "safe": !is_unsafe})).into_response())
+}
+
+async fn balance(State(app): State<App>, SignedIn(user): SignedIn) -> Reply<Json<Value>> {
+    Ok(describe(&app.quota.call(&user).peek().await?))
+}
+
+#[derive(Deserialize)]
+struct TopUp {
+    /// It makes the request safe to repeat.
+    payment: String,
+    user: String,
+    links: u32,
+}
+
+async fn top_up(
+    State(app): State<App>,
+    Form(TopUp {
+        payment,
+        user,
+        links,
+    }): Form<TopUp>,
+) -> Reply<Json<Value>> {
+    if !app.logins.has(&user) {
+        return Err(Rejection::new(
+            StatusCode::NOT_FOUND,
+            "There is no such user.",
+        ));
+    }
+    app.database.top_up(payment, user.clone(), links).await?;
+    // After the commit, so that the next load cannot read the old allowance.
+    app.quota.invalidate(&user).await?;
+    balance(State(app), SignedIn(user)).await
+}
+
+fn describe(quota: &Decision) -> Json<Value> {
+    Json(
+        json!({"granted": quota.limit(), "links_left": quota.remaining(), "until": quota.reset_at()}),
+    )
+}
