@@ -1,58 +1,34 @@
 -- A batch of lists that are each one charge: the hot path of every limiter.
 --
 -- KEYS     the meters, each once
--- ARGV[1]  runs of equal charges on one meter, as wire/charges.rs packs them
--- Reply    `now`, then what each key held before, or a zero byte for nothing
+-- ARGV[1]  a nonce for each key, then groups of neighbouring keys that are charged alike: the last
+--          key, how many times each is charged, the cost, and the meter's algorithm and settings
+-- Reply    `now`, then for each key the meter that it held before, NOTHING or SOMETHING_ELSE
 --
--- The script only stores the result. The client works out each caller's outcome from what the
--- key held, with core's own code. A meter carries its end, so no deadline is read. If any key
--- holds something other than its meter, the fault ends the script before it writes, and the
--- client sends the batch to lists.lua instead.
+-- The script only stores the results. The client works out each caller's outcome from the reply,
+-- with core's own code. A meter carries its end, so no deadline is read. A key that holds
+-- something else is left alone, and the client takes its charges to lists.lua.
 
-function main()
-  local KEYS = KEYS
-  local count = #KEYS
-  local found = call('MGET', unpack(KEYS))
-  local values, deadlines = {}, {}
+local NOTHING, SOMETHING_ELSE = '\0', '\1'
 
-  local at, size = 1, #input
-  local gauge, cost, a, b, c
-  while at <= size do
-    local key, times, nonce, algorithm
-    key, times, nonce, algorithm, at = scan('<BBdB', input, at)
-    -- A run without an algorithm has the settings and the cost of the one before it.
-    if algorithm > 0 then
-      gauge = gauges[algorithm]
-      a, b, c, cost, at = scan('<dddd', input, at)
-    end
-    local value, ends = gauge(values[key] or found[key], cost, times, nonce, a, b, c)
-    if value then
-      values[key], deadlines[key] = value, ends
+local found = call('MGET', unpack(KEYS))
+local first, at = 1, 8 * #KEYS + 1
+while first <= #KEYS do
+  local last, times, cost, algorithm, a, b, c, next_group = scan('<BBdBddd', input, at)
+  for key = first, last do
+    local old, nonce = found[key], scan('<d', input, 8 * key - 7)
+    local is_meter, value, ends = pcall(gauges[algorithm], old, cost, times, nonce, a, b, c)
+    if not is_meter then
+      found[key] = SOMETHING_ELSE
+    elseif not old then
+      -- MGET answers for a key of another type as for a missing one.
+      local was_absent = value and call('SET', KEYS[key], value, 'PXAT', format('%d', ends), 'NX')
+        or call('EXISTS', KEYS[key]) == 0
+      found[key] = was_absent and NOTHING or SOMETHING_ELSE
+    elseif value then
+      call('SET', KEYS[key], value, 'PXAT', format('%d', ends))
     end
   end
-
-  -- MGET answers for a key of another type as for a missing one.
-  local strings = count
-  for key = 1, count do
-    if not found[key] then
-      found[key], strings = '\0', strings - 1
-    end
-  end
-  if strings < count and call('EXISTS', unpack(KEYS)) > strings then
-    error(NOT_THIS_METER, 0)
-  end
-
-  local deadline, deadline_text
-  for key = 1, count do
-    local value = values[key]
-    if value then
-      if deadlines[key] ~= deadline then
-        deadline = deadlines[key]
-        deadline_text = string.format('%d', deadline)
-      end
-      call('SET', KEYS[key], value, 'PXAT', deadline_text)
-      wrote = true
-    end
-  end
-  return pack('<d', now) .. table.concat(found)
+  first, at = last + 1, next_group
 end
+return pack('<d', now) .. table.concat(found)

@@ -17,11 +17,6 @@ local operations = {}
 -- The key that a fault is about.
 local subject
 
--- Redis turns a large number into text that it then refuses as an integer.
-local function decimal(number)
-  return string.format('%d', number)
-end
-
 -- The key's deadline, -1 if it has none, or -2 if there is no key.
 local read_deadline
 if redis.REDIS_VERSION_NUM then
@@ -117,9 +112,8 @@ local function commit()
         elseif deadline == old_deadlines[key] then
           call('SET', KEYS[key], value, 'KEEPTTL')
         else
-          call('SET', KEYS[key], value, 'PXAT', decimal(deadline))
+          call('SET', KEYS[key], value, 'PXAT', format('%d', deadline))
         end
-        wrote = true
       end
     elseif commit_hash and type(value) == 'table' then
       commit_hash(key, value, deadline)
@@ -129,7 +123,6 @@ local function commit()
   for key = 1, #KEYS do
     if values[key] == false and old_values[key] then
       call('DEL', KEYS[key])
-      wrote = true
     end
   end
 end

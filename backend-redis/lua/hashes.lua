@@ -33,7 +33,7 @@ do
     local asked = deadline_of(expiry)
     local old, hash = load_field(key, field)
     local sum = add_to_counter(old, by)
-    put_field(key, hash, field, decimal(sum), not old, asked)
+    put_field(key, hash, field, format('%d', sum), not old, asked)
     return pack('<Bi8', FIELD_COUNTER, sum), after
   end
 
@@ -55,7 +55,6 @@ do
   local function write_in_chunks(command, name, arguments)
     for first = 1, #arguments, 1000 do
       call(command, name, unpack(arguments, first, math.min(first + 999, #arguments)))
-      wrote = true
     end
   end
 
@@ -76,7 +75,6 @@ do
     elseif replaces then
       -- A full server refuses the SET. It would allow the DEL, and after it anything.
       call('SET', name, '')
-      wrote = true
       call('DEL', name)
     end
     write_in_chunks('HSET', name, fields)
@@ -86,7 +84,7 @@ do
         call('PERSIST', name)
       end
     elseif not hash.stored or deadline ~= old_deadlines[key] then
-      call('PEXPIREAT', name, decimal(deadline))
+      call('PEXPIREAT', name, format('%d', deadline))
     end
   end
 end

@@ -38,22 +38,20 @@ local function run_list(at, count, dry_run, id)
   return RAN, outcomes
 end
 
-function main()
-  local replies, at = { pack('<d', now) }, 1
-  while at <= #input do
-    local size, count, dry_run, id, body = scan('<I4HBH', input, at)
-    journaled = 0
-    local finished, status, text = pcall(run_list, body, count, dry_run, id)
-    if not finished then
-      if type(status) ~= 'number' then
-        error(status, 0)
-      end
-      undo()
-      text = KEYS[subject]
+local replies, at = { pack('<d', now) }, 1
+while at <= #input do
+  local size, count, dry_run, id, body = scan('<I4HBH', input, at)
+  journaled = 0
+  local finished, status, text = pcall(run_list, body, count, dry_run, id)
+  if not finished then
+    if type(status) ~= 'number' then
+      error(status, 0)
     end
-    replies[#replies + 1] = pack('<BI4c0', status, #text, text)
-    at = at + size
+    undo()
+    text = KEYS[subject]
   end
-  commit()
-  return table.concat(replies)
+  replies[#replies + 1] = pack('<BI4c0', status, #text, text)
+  at = at + size
 end
+commit()
+return table.concat(replies)

@@ -1,7 +1,5 @@
 -- What all meters share. The stored form is that of core's meter/format.rs.
 
-local INSTANT_LIMIT = 2 ^ 48
-
 -- By algorithm: function(value, cost, times, nonce, a, b, c), where a, b and c are the meter's
 -- settings. It makes the same charge `times` times, and returns
 --   the value to store, or false, and its end,

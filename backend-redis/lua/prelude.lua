@@ -1,14 +1,16 @@
 -- Opens every script. A script is this file and the parts that its batch needs, in the order of
 -- `Needs::parts` in script.rs, and Redis runs it from the top on each call.
 --
--- A script reads and decides first and writes last, since Redis rolls nothing back.
+-- Redis rolls nothing back, so a list is read and decided in full before any of it is written.
 -- Numbers are doubles, which hold every integer up to MAX_COUNT exactly.
 
 -- `scan(layout, text, position)` returns the fields found there, then the next position.
 local call, pack, scan = redis.call, struct.pack, struct.unpack
-local input = ARGV[1]
+-- Numbers go to Redis as `format('%d')`: it writes large ones in a form that it then refuses.
+local format = string.format
+local KEYS, input = KEYS, ARGV[1]
 
-local MAX_COUNT = 9007199254740991
+local MAX_COUNT, INSTANT_LIMIT = 2 ^ 53 - 1, 2 ^ 48
 
 -- A fault is raised as its number in `FAULTS` in wire/replies.rs, with `error(fault, 0)`.
 local PAST_EXPIRY, NOT_A_VALUE, NOT_A_HASH, NOT_THIS_METER, NOT_AN_ID = 1, 2, 3, 4, 5
@@ -18,9 +20,3 @@ local NOT_A_COUNTER, OVERFLOW, TOO_MANY_FIELDS, ID_REUSED, UNREADABLE = 6, 7, 8,
 local time = call('TIME')
 local micros = time[2] + 0
 local now = time[1] * 1000 + (micros - micros % 1000) / 1000
-
--- Set after each write, so that a failure can say whether anything was applied.
-local wrote = false
-
--- Does the work and returns the reply. Either charges.lua or lists.lua defines it.
-local main

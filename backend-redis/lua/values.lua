@@ -9,7 +9,7 @@ do
     local asked = deadline_of(expiry)
     local sum = add_to_counter(load_string(key, NOT_A_VALUE), by)
     local deadline = kept_deadline(key, asked)
-    put(key, decimal(sum), deadline)
+    put(key, format('%d', sum), deadline)
     return pack('<Bi8i8', COUNTER, sum, deadline), after
   end
 
@@ -33,7 +33,7 @@ do
     if available < by then
       return pack('<Bi8', INSUFFICIENT, available), after, true
     end
-    put(key, decimal(available - by), deadlines[key])
+    put(key, format('%d', available - by), deadlines[key])
     return pack('<Bi8', TAKEN, available - by), after
   end
 end

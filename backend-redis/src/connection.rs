@@ -3,7 +3,6 @@
 //! The redis crate packs the commands and parses the replies. The socket is ours, because its
 //! connections do not tell a command that was never written from one whose reply was lost.
 
-use std::fmt::Display;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
@@ -12,7 +11,7 @@ use std::time::Duration;
 
 use counterstore_core::{Error, Result};
 use futures_util::stream::{self, BoxStream, StreamExt};
-use redis::{Cmd, FromRedisValue, RedisResult, Value, cmd};
+use redis::{Cmd, FromRedisValue, RedisResult, ServerError, Value, cmd};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -124,18 +123,16 @@ impl Connection {
 /// Converts the reply to a command that changes nothing.
 pub(crate) fn read_reply<T: FromRedisValue>(server: &Address, reply: Value) -> Result<T> {
     match reply {
-        Value::ServerError(error) => {
-            let (code, details) = (error.code(), error.details().unwrap_or_default());
-            Err(refusal(server, format_args!("{code} {details}")))
-        }
+        Value::ServerError(error) => Err(refusal(server, &error)),
         reply => T::from_redis_value(reply).map_err(|problem| {
             unavailable(format!("Redis at {server} gave an unexpected reply")).with_source(problem)
         }),
     }
 }
 
-pub(crate) fn refusal(server: &Address, message: impl Display) -> Error {
-    unavailable(format!("Redis at {server} answered: {message}"))
+pub(crate) fn refusal(server: &Address, error: &ServerError) -> Error {
+    let (code, details) = (error.code(), error.details().unwrap_or_default());
+    unavailable(format!("Redis at {server} answered: {code} {details}"))
 }
 
 /// Opens connections with one store's settings.

@@ -34,18 +34,21 @@ impl Needs {
                 include_str!(concat!("../lua/", $name, ".lua"))
             };
         }
-        let meters = self.any(Self::WINDOW | Self::SLIDING | Self::GCRA | Self::QUOTA);
+        let only_windows = self == Self::WINDOW;
+        let meters =
+            !only_windows && self.any(Self::WINDOW | Self::SLIDING | Self::GCRA | Self::QUOTA);
         let lists = self.any(Self::LISTS);
         let parts = [
             (lua!("prelude"), true),
             (lua!("header"), meters || self.any(Self::IDS)),
             (lua!("meter"), meters),
             (lua!("arithmetic"), self.any(Self::SLIDING | Self::GCRA)),
-            (lua!("window"), self.any(Self::WINDOW)),
+            (lua!("window"), meters && self.any(Self::WINDOW)),
             (lua!("sliding"), self.any(Self::SLIDING)),
             (lua!("gcra"), self.any(Self::GCRA)),
             (lua!("quota"), self.any(Self::QUOTA)),
-            (lua!("charges"), !lists),
+            (lua!("charges"), meters && !lists),
+            (lua!("window_charges"), only_windows),
             (lua!("draft"), lists),
             (lua!("counters"), self.any(Self::VALUES | Self::HASHES)),
             (lua!("values"), self.any(Self::VALUES)),
@@ -55,7 +58,6 @@ impl Needs {
             (lua!("grant"), lists && self.any(Self::QUOTA)),
             (lua!("replay"), self.any(Self::IDS)),
             (lua!("lists"), lists),
-            (lua!("finish"), true),
         ];
         parts
             .into_iter()

@@ -8,11 +8,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use counterstore_core::{Error, Result};
+use counterstore_core::Result;
 use redis::cmd;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::address::Address;
 use crate::connection::{Connection, Dialer};
@@ -24,6 +24,7 @@ const ASK_EVERY: Duration = Duration::from_secs(1);
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 
 /// What one sentinel believes. Each failover raises the epoch.
+#[derive(Clone)]
 struct View {
     epoch: u64,
     primary: Address,
@@ -42,41 +43,19 @@ pub(crate) async fn connect(
     service: &str,
 ) -> Result<Link> {
     let mut watch = Watch::start(dialer, sentinels, service);
-    let mut failed: Option<(Address, Error)> = None;
-    // The first sentinel to answer may be out of date, so a failure waits for the others.
-    let connection = loop {
-        let cause = watch.hear().await;
-        let tried = failed.as_ref().map(|(address, _)| address);
-        if let Some(primary) = watch
-            .primary(tried)
-            .filter(|&primary| Some(primary) != tried)
-            .cloned()
-        {
-            match dialer.primary(&primary).await {
-                Ok(connection) => break connection,
-                Err(error) => failed = Some((primary, error)),
-            }
-        }
-        if watch.views.len() == watch.listeners.len()
-            && let Some(error) = failed.take().map(|(_, error)| error).or(cause)
-        {
-            return Err(error);
-        }
-    };
+    let view = watch.first_view(dialer.settings.timeout / 2).await?;
+    let connection = dialer.primary(&view.primary).await?;
 
-    let (publisher, address) = watch::channel(connection.address.clone());
+    let (publisher, address) = watch::channel(view.primary.clone());
+    let trouble = Arc::new(Notify::new());
+    let link = Link::start(dialer.clone(), address, Some(connection), trouble.clone());
     tokio::spawn(async move {
         tokio::select! {
             () = publisher.closed() => {}
-            never = watch.follow(&publisher) => match never {},
+            never = watch.follow(view, &publisher, &trouble) => match never {},
         }
     });
-    Ok(Link::start(
-        dialer.clone(),
-        address,
-        Some(connection),
-        Arc::default(),
-    ))
+    Ok(link)
 }
 
 impl Watch {
@@ -99,33 +78,55 @@ impl Watch {
         }
     }
 
-    /// Waits for one sentinel's word, and returns it if it is an error.
-    async fn hear(&mut self) -> Option<Error> {
-        let Some((index, view)) = self.reports.recv().await else {
-            return std::future::pending().await;
+    async fn hear(&mut self) {
+        match self.reports.recv().await {
+            Some((index, view)) => self.views.insert(index, view),
+            None => std::future::pending().await,
         };
-        let error = view.as_ref().err().cloned();
-        self.views.insert(index, view);
-        error
     }
 
-    /// The primary of the latest epoch among the sentinels that answer. A tie goes to `current`.
-    fn primary(&self, current: Option<&Address>) -> Option<&Address> {
+    /// The view of the latest epoch among the sentinels that answer. A tie goes to `current`.
+    fn newest(&self, current: Option<&Address>) -> Option<&View> {
         let views = self.views.values().flatten();
-        let newest = views.max_by_key(|view| (view.epoch, Some(&view.primary) == current))?;
-        Some(&newest.primary)
+        views.max_by_key(|view| (view.epoch, Some(&view.primary) == current))
     }
 
-    async fn follow(&mut self, publisher: &watch::Sender<Address>) -> Infallible {
-        loop {
+    /// The first sentinel to answer may be out of date, so the others get `grace` to answer too.
+    async fn first_view(&mut self, grace: Duration) -> Result<View> {
+        let count = self.listeners.len();
+        while self.views.len() < count && self.newest(None).is_none() {
             self.hear().await;
-            let current = publisher.borrow().clone();
-            if let Some(primary) = self
-                .primary(Some(&current))
-                .filter(|&primary| *primary != current)
-            {
-                tracing::info!(%primary, "the Redis primary has moved");
-                publisher.send_replace(primary.clone());
+        }
+        let until = Instant::now() + grace;
+        while self.views.len() < count && timeout_at(until, self.hear()).await.is_ok() {}
+        match self.newest(None) {
+            Some(view) => Ok(view.clone()),
+            None => self.views[&0].clone(),
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        mut current: View,
+        publisher: &watch::Sender<Address>,
+        trouble: &Notify,
+    ) -> Infallible {
+        loop {
+            let primary_is_failing = tokio::select! {
+                () = self.hear() => false,
+                () = trouble.notified() => true,
+            };
+            let Some(view) = self.newest(Some(&current.primary)) else {
+                continue;
+            };
+            // An older epoch is a sentinel that missed a failover, or sentinels set up anew. Only
+            // a primary that no longer works is given up for one.
+            if view.primary == current.primary {
+                current.epoch = view.epoch;
+            } else if view.epoch > current.epoch || primary_is_failing {
+                tracing::info!(primary = %view.primary, "the Redis primary has moved");
+                current = view.clone();
+                publisher.send_replace(view.primary.clone());
             }
         }
     }

@@ -102,10 +102,10 @@ struct Detour {
 }
 
 impl Detour {
-    fn work(&self, list: List<'_>, prefix: &str) -> Work {
+    fn work(&self, list: List<'_>, prefix: &str) -> Result<Work> {
         match LoneCharge::of(list, prefix) {
-            Some(charge) if !self.as_list => Work::Charge(charge),
-            _ => Work::List(PackedList::new(list, prefix)),
+            Some(charge) if !self.as_list => Ok(Work::Charge(charge)),
+            _ => PackedList::new(list, prefix).map(Work::List),
         }
     }
 
@@ -163,7 +163,7 @@ impl CounterStore for RedisStore {
         let mut detour = Detour::default();
         loop {
             let (node, company) = (detour.importer.as_ref(), detour.company());
-            let answer = self.submit(detour.work(list, prefix), slot, node, company, deadline);
+            let answer = self.submit(detour.work(list, prefix)?, slot, node, company, deadline);
             let retry = match answer.await {
                 Ok(Answer::Charged(now, charged)) => {
                     let mut outcomes = Outcomes::new();

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use counterstore_core::Error;
 use counterstore_core::driver::unexpected_reply;
+use counterstore_core::{Error, Result};
 use redis::{Cmd, Value, cmd};
 
 use super::rejection::Rejection;
 use super::{Answer, Company, Request, Retry, Work};
-use crate::connection::{Connection, refusal};
+use crate::connection::Connection;
 use crate::script::Needs;
 use crate::wire::{ScriptCall, charges, replies};
 
@@ -17,7 +17,7 @@ pub(super) struct Flight {
     pub(super) requests: Vec<Request>,
     pub(super) ends_round: bool,
     /// For lone charges, where each one's key is in the call.
-    positions: Vec<u8>,
+    positions: Vec<Option<u8>>,
     /// The replies before the last, and how many are still to come.
     earlier: Vec<Value>,
     missing: usize,
@@ -50,7 +50,7 @@ pub(super) fn batches(mut round: Vec<Request>) -> Vec<Vec<Request>> {
 impl Flight {
     /// Appends the batch's commands to `out`. `known` has the scripts that the server should hold.
     pub(super) fn send(
-        requests: Vec<Request>,
+        mut requests: Vec<Request>,
         known: &mut HashSet<Needs>,
         out: &mut Vec<u8>,
     ) -> Self {
@@ -74,6 +74,11 @@ impl Flight {
         if !call.keys.is_empty() {
             script_command(&call, known).write_packed_command(out);
             commands += 1;
+        }
+        for (request, position) in requests.iter_mut().zip(&positions) {
+            if position.is_none() {
+                request.answer(Answer::Retry(Retry::AsList));
+            }
         }
         Self {
             requests,
@@ -111,44 +116,36 @@ impl Flight {
         }
 
         let shared = self.requests.len() > 1;
-        // The forms of a script's reply are in lua/finish.lua.
         let rejection = match reply {
-            Value::BulkString(packed) => {
-                if self.deliver(&packed).is_some() {
-                    return Some(Sign::None);
-                }
-                Rejection::OutcomeUnknown(unexpected_reply())
-            }
-            Value::Int(_) if !self.positions.is_empty() => Rejection::Retry(Retry::AsList),
-            Value::ServerError(error) => Rejection::of_call(
-                error.code(),
-                error.details().unwrap_or_default(),
-                server,
-                shared,
-            ),
-            other => match redis::from_redis_value::<(bool, String)>(other) {
-                Ok((false, message)) => Rejection::before_any_write(&message, server, shared),
-                Ok((true, message)) => Rejection::OutcomeUnknown(refusal(server, message)),
-                Err(_) => Rejection::OutcomeUnknown(unexpected_reply()),
+            Value::BulkString(packed) => match self.deliver(&packed) {
+                Ok(()) => return Some(Sign::None),
+                Err(error) => Rejection::OutcomeUnknown(error),
             },
+            Value::ServerError(error) => Rejection::of(&error, server, shared),
+            _ => Rejection::OutcomeUnknown(unexpected_reply()),
         };
         Some(self.reject(rejection))
     }
 
-    fn deliver(&mut self, packed: &[u8]) -> Option<()> {
+    fn deliver(&mut self, packed: &[u8]) -> Result<()> {
         if self.positions.is_empty() {
             let mut replies = replies::split(packed);
             for request in &mut self.requests {
-                request.answer(Answer::List(replies.next()?));
+                request.answer(Answer::List(replies.next().ok_or_else(unexpected_reply)?));
             }
-        } else {
-            let mut replay = charges::Replay::new(packed)?;
-            for (request, &position) in self.requests.iter_mut().zip(&self.positions) {
-                let charged = replay.next(lone_charge(request)?, position)?;
-                request.answer(Answer::Charged(replay.now, charged));
+            return Ok(());
+        }
+        let mut replay = charges::Replay::new(packed).ok_or_else(unexpected_reply)?;
+        for (request, position) in self.requests.iter_mut().zip(&self.positions) {
+            if let (Some(charge), Some(position)) = (lone_charge(request), position) {
+                let answer = match replay.next(charge, *position)? {
+                    Some(charged) => Answer::Charged(replay.now, charged),
+                    None => Answer::Retry(Retry::AsList),
+                };
+                request.answer(answer);
             }
         }
-        Some(())
+        Ok(())
     }
 
     fn reject(&mut self, rejection: Rejection) -> Sign {

@@ -1,6 +1,7 @@
 //! What it means for a batch when Redis answers with an error.
 
 use counterstore_core::{Error, ErrorKind};
+use redis::ServerError;
 
 use super::Retry;
 use crate::address::Address;
@@ -17,44 +18,50 @@ pub(super) enum Rejection {
 }
 
 impl Rejection {
-    /// For an error in place of the script's reply. `shared` says that the batch had several lists.
-    pub(super) fn of_call(code: &str, details: &str, server: &Address, shared: bool) -> Self {
-        let message = format!("{code} {details}");
+    /// `shared` says that the batch had several lists.
+    pub(super) fn of(error: &ServerError, server: &Address, shared: bool) -> Self {
+        let (code, details) = (error.code(), error.details().unwrap_or_default());
+        let refused = refusal(server, error);
         let target = details.split_once(' ').and_then(|(_slot, target)| {
             let (host, port) = target.rsplit_once(':')?;
             Some(server.neighbour(host, port.parse().ok()?))
         });
-        match (code, target) {
+        match (cause(code, details), target) {
             ("NOSCRIPT", _) => Self::NoScript,
             ("MOVED", Some(target)) => Self::Retry(Retry::Moved(target)),
             // Redis 6.2 sends ASK if any one key has left, while other lists' keys may not have.
-            ("ASK" | "TRYAGAIN", _) if shared => Self::Retry(Retry::Alone),
+            ("ASK" | "TRYAGAIN" | "OOM" | "NOPERM" | "MISCONF" | "NOREPLICAS" | "CROSSSLOT", _)
+                if shared =>
+            {
+                Self::Retry(Retry::Alone)
+            }
             ("ASK", Some(target)) => Self::Retry(Retry::Ask(target)),
             ("TRYAGAIN", _) => Self::Retry(Retry::Later),
-            ("OOM" | "READONLY" | "NOPERM" | "CROSSSLOT", _) => {
-                Self::before_any_write(&message, server, shared)
-            }
+            ("OOM", _) => Self::NotApplied(Error::new(
+                ErrorKind::Full,
+                format!("Redis at {server} has reached its maxmemory"),
+            )),
+            ("READONLY", _) => Self::Demoted(refused),
             (
-                "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "MISCONF" | "NOAUTH"
-                | "NOREPLICAS",
+                "BUSY" | "CLUSTERDOWN" | "CROSSSLOT" | "LOADING" | "MASTERDOWN" | "MISCONF"
+                | "NOAUTH" | "NOPERM" | "NOREPLICAS",
                 _,
-            ) => Self::NotApplied(refusal(server, message)),
-            _ => Self::OutcomeUnknown(refusal(server, message)),
+            ) => Self::NotApplied(refused),
+            _ => Self::OutcomeUnknown(refused),
         }
     }
+}
 
-    /// For a command that failed while nothing had been written. Inside a script, Redis 6.2 puts
-    /// words of its own before the error's code.
-    pub(super) fn before_any_write(message: &str, server: &Address, shared: bool) -> Self {
-        if message.contains("READONLY ") {
-            Self::Demoted(refusal(server, message))
-        } else if shared {
-            Self::Retry(Retry::Alone)
-        } else if message.contains("OOM command not allowed") {
-            let problem = format!("Redis at {server} has reached its maxmemory");
-            Self::NotApplied(Error::new(ErrorKind::Full, problem))
-        } else {
-            Self::NotApplied(refusal(server, message))
-        }
+/// The error's code, if it proves that nothing was written.
+///
+/// Of the errors from inside a script, only these four do: they stop its first write or none.
+/// Redis 6.2 reports them as `ERR`, with the code in the middle of the text.
+fn cause<'a>(code: &'a str, details: &str) -> &'a str {
+    if !details.contains("user_script") {
+        return code;
     }
+    ["OOM", "READONLY", "MISCONF", "NOREPLICAS"]
+        .into_iter()
+        .find(|&known| known == code || details.contains(&format!(" -{known} ")))
+        .unwrap_or("ERR")
 }

@@ -44,7 +44,7 @@ pub(crate) enum Retry {
     Unchanged,
     /// The refusal may have been about another list in the batch.
     Alone,
-    /// The script for lone charges met a key that it cannot judge.
+    /// The script for lone charges cannot take this one.
     AsList,
     /// The list's keys are split between two nodes for now.
     Later,

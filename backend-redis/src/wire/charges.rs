@@ -1,12 +1,17 @@
 //! Lists of one charge, batched for `lua/charges.lua`.
 
-use counterstore_core::driver::{MeterWrite, evaluate_charge};
-use counterstore_core::{Charge, Charged, List, Meter, Op, UnixMillis};
+use counterstore_core::driver::{MeterWrite, evaluate_charge, unexpected_reply};
+use counterstore_core::{Charge, Charged, List, Meter, Op, Result, UnixMillis};
+use smallvec::SmallVec;
 
 use super::{Key, Pack, ScriptCall, needs_of, prefixed, replies};
 
-/// Positions in `KEYS` and the lengths of runs travel as one byte.
+/// Positions in `KEYS` and counts of equal charges travel as one byte.
 pub(crate) const MAX_CHARGES: usize = u8::MAX as usize;
+
+// What a reply has in place of a meter.
+const NOTHING: u8 = 0;
+const SOMETHING_ELSE: u8 = 1;
 
 pub(crate) struct LoneCharge {
     key: Key,
@@ -42,35 +47,39 @@ impl LoneCharge {
 
 /// Packs at most [`MAX_CHARGES`] charges, and returns the position of each one's key.
 ///
-/// Equal charges on one meter become one run, so that the script's work on a hot key does not
-/// grow with its callers. The charges on each key stay in order.
+/// Equal charges on one meter travel as one and a count, so the script's work on a hot key does
+/// not grow with its callers. A charge that differs from the first on its key is left out.
 pub(crate) fn pack<'a>(
     charges: impl Iterator<Item = &'a LoneCharge>,
     call: &mut ScriptCall<'a>,
-) -> Vec<u8> {
-    let mut positions = Vec::new();
-    // By key: the first charge of its latest run, and where that run's length is.
-    let mut runs: Vec<(&LoneCharge, usize)> = Vec::new();
-    let mut terms = None;
-    for charge in charges {
-        let key = call.declare(&charge.key);
-        positions.push(key as u8);
-        let run = (charge, call.input.len() + 1);
-        match runs.get_mut(key) {
-            Some((first, length_at)) if first.terms() == charge.terms() => {
-                call.input[*length_at] += 1;
-                continue;
-            }
-            Some(latest) => *latest = run,
-            None => runs.push(run),
+) -> Vec<Option<u8>> {
+    // By key: its first charge, and how many there are.
+    let mut runs: SmallVec<[(&LoneCharge, u8); 1]> = SmallVec::new();
+    let positions = charges.map(|charge| {
+        let position = call.declare(&charge.key);
+        match runs.get_mut(position) {
+            Some((first, times)) if first.terms() == charge.terms() => *times += 1,
+            Some(_) => return None,
+            None => runs.push((charge, 1)),
         }
-        call.input.byte(key as u8 + 1).byte(1).count(charge.nonce);
-        if terms.replace(charge.terms()) == Some(charge.terms()) {
-            call.input.byte(0);
-        } else {
-            call.needs |= needs_of(charge.meter);
-            call.input.meter(charge.meter).count(charge.cost);
-        }
+        Some(position as u8)
+    });
+    let positions = positions.collect();
+
+    call.input.reserve(runs.len() * 8 + 64);
+    for (first, _) in &runs {
+        call.input.count(first.nonce);
+    }
+    let mut last_key = 0;
+    for group in runs.chunk_by(|a, b| (a.0.terms(), a.1) == (b.0.terms(), b.1)) {
+        let (first, times) = group[0];
+        last_key += group.len() as u8;
+        call.needs |= needs_of(first.meter);
+        call.input
+            .byte(last_key)
+            .byte(times)
+            .count(first.cost)
+            .meter(first.meter);
     }
     positions
 }
@@ -79,7 +88,13 @@ pub(crate) fn pack<'a>(
 pub(crate) struct Replay<'a> {
     pub(crate) now: UnixMillis,
     unread: &'a [u8],
-    meters: Vec<(Option<&'a [u8]>, Option<MeterWrite>)>,
+    meters: SmallVec<[Held<'a>; 1]>,
+}
+
+enum Held<'a> {
+    Before(Option<&'a [u8]>),
+    Written(MeterWrite),
+    SomethingElse,
 }
 
 impl<'a> Replay<'a> {
@@ -88,27 +103,26 @@ impl<'a> Replay<'a> {
         Some(Self {
             now,
             unread: reply,
-            meters: Vec::new(),
+            meters: SmallVec::new(),
         })
     }
 
-    /// Takes the charges in the order in which they were packed.
-    pub(crate) fn next(&mut self, charge: &LoneCharge, position: u8) -> Option<Charged> {
+    /// Takes the charges in the order in which they were packed. `Ok(None)` says that the script
+    /// left this one alone.
+    pub(crate) fn next(&mut self, charge: &LoneCharge, position: u8) -> Result<Option<Charged>> {
         let LoneCharge {
             meter, cost, nonce, ..
         } = *charge;
         if usize::from(position) == self.meters.len() {
-            let before = match self.unread.strip_prefix(&[0]) {
-                Some(rest) => {
-                    self.unread = rest;
-                    None
-                }
-                None => Some(self.unread.split_off(..stored_size(meter))?),
-            };
-            self.meters.push((before, None));
+            let held = self.read(meter).ok_or_else(unexpected_reply)?;
+            self.meters.push(held);
         }
-        let (before, latest) = self.meters.get_mut(usize::from(position))?;
-        let value = latest.as_ref().map(MeterWrite::value).or(*before);
+        let held = &mut self.meters[usize::from(position)];
+        let value = match held {
+            Held::Before(value) => *value,
+            Held::Written(write) => Some(write.value()),
+            Held::SomethingElse => return Ok(None),
+        };
         // The key only words a fault, and the script has ruled those out.
         let charge = Charge {
             key: "meter",
@@ -116,11 +130,27 @@ impl<'a> Replay<'a> {
             cost,
             nonce,
         };
-        let (charged, write) = evaluate_charge(&charge, self.now, value).ok()?;
-        if write.is_some() {
-            *latest = write;
+        let (charged, write) =
+            evaluate_charge(&charge, self.now, value).map_err(|_| unexpected_reply())?;
+        if let Some(write) = write {
+            *held = Held::Written(write);
         }
-        Some(charged)
+        Ok(Some(charged))
+    }
+
+    fn read(&mut self, meter: Meter) -> Option<Held<'a>> {
+        let first = *self.unread.first()?;
+        let size = if first > SOMETHING_ELSE {
+            stored_size(meter)
+        } else {
+            1
+        };
+        let value = self.unread.split_off(..size)?;
+        Some(match first {
+            NOTHING => Held::Before(None),
+            SOMETHING_ELSE => Held::SomethingElse,
+            _ => Held::Before(Some(value)),
+        })
     }
 }
 

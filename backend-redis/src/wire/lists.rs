@@ -5,11 +5,15 @@
 //! A key is a 16-bit position in `KEYS`, or 0 for none.
 
 use counterstore_core::driver::ttl_millis;
-use counterstore_core::{Expiry, Grant, List, Op, Record, Refund, Value};
+use counterstore_core::{Expiry, Grant, List, Op, Record, Refund, Result, Value};
 use smallvec::SmallVec;
 
 use super::{Key, Pack, ScriptCall, needs_of, prefixed};
+use crate::invalid;
 use crate::script::Needs;
+
+/// Redis hangs up on an argument above 512 MiB, which would fail other callers too.
+const MAX_LIST_MIB: usize = 500;
 
 pub(crate) struct PackedList {
     bytes: Vec<u8>,
@@ -21,7 +25,7 @@ pub(crate) struct PackedList {
 }
 
 impl PackedList {
-    pub(crate) fn new(list: List<'_>, prefix: &str) -> Self {
+    pub(crate) fn new(list: List<'_>, prefix: &str) -> Result<Self> {
         let is_read = |op: &Op<'_>| matches!(op, Op::Get { .. } | Op::HashGet { .. });
         let mut packer = Packer {
             prefix,
@@ -38,9 +42,14 @@ impl PackedList {
             packer.op(op);
         }
         let mut packed = packer.list;
-        let size = packed.bytes.len() as u32;
+        if packed.size() > MAX_LIST_MIB << 20 {
+            return Err(invalid(format!(
+                "on Redis, one list can carry at most {MAX_LIST_MIB} MiB"
+            )));
+        }
+        let size = packed.size() as u32;
         packed.bytes[..4].copy_from_slice(&size.to_le_bytes());
-        packed
+        Ok(packed)
     }
 
     pub(crate) fn size(&self) -> usize {

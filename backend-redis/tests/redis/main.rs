@@ -1,6 +1,19 @@
 //! The driver against real servers: the conformance suite, then what is particular to Redis.
 
+#[macro_use]
+mod support;
+
+mod batching;
+mod cluster;
+mod connecting;
 mod fixtures;
+mod load;
+mod lua_matches_core;
+mod native_keys;
+mod outages;
+mod random_lists;
+mod sentinel;
+mod urls;
 
 use std::process::ExitCode;
 
@@ -10,9 +23,17 @@ use fixtures::{Deployment, FrozenClock, RealTime};
 
 fn main() -> ExitCode {
     Suite::new()
-        .fixture("cluster", RealTime::new(Deployment::cluster))
-        .fixture("sentinel", RealTime::new(Deployment::sentinel))
-        .fixture("tls", RealTime::new(Deployment::tls))
-        .fixture("standalone", FrozenClock)
+        .trials(cluster::trials())
+        .trials(sentinel::trials())
+        .trials(outages::trials())
+        .trials(connecting::trials())
+        .trials(batching::trials())
+        .trials(native_keys::trials())
+        .trials(lua_matches_core::trials())
+        .trials(urls::trials())
+        .fixture("on_cluster", RealTime::new(Deployment::cluster))
+        .fixture("on_sentinel", RealTime::new(Deployment::sentinel))
+        .fixture("on_tls", RealTime::new(Deployment::tls))
+        .fixture("on_standalone", FrozenClock)
         .run()
 }

@@ -1,0 +1,154 @@
+//! Calls that wait together share a script call, and each still gets its own answer.
+
+use std::sync::Arc;
+
+use counterstore_core::{CounterStore, ErrorKind, Result};
+use counterstore_redis::RedisStore;
+use counterstore_test_support::{RedisServer, why_no_redis};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::support::{HOUR, calls_of, connect, script_calls, take, together, usage};
+
+trials![why_no_redis();
+    a_lone_call_is_one_round_trip_from_the_first,
+    a_hot_meter_is_touched_once_for_all_its_callers,
+    a_hot_counter_is_touched_once_for_all_its_callers,
+    one_script_call_is_bounded,
+    different_costs_on_one_meter_each_count,
+    one_bad_key_fails_no_neighbour,
+    a_full_server_fails_only_the_calls_that_need_room,
+    a_forbidden_key_fails_no_neighbour,
+];
+
+async fn start() -> (RedisServer, Arc<RedisStore>) {
+    let server = RedisServer::start();
+    let store = Arc::new(connect(&server.url()).await);
+    (server, store)
+}
+
+type Call = BoxFuture<'static, Result<Option<u64>, ErrorKind>>;
+
+fn taking(store: &Arc<RedisStore>, key: impl Into<String>, limit: u64, cost: u64) -> Call {
+    let (store, key) = (store.clone(), key.into());
+    async move {
+        take(&store, &key, limit, cost)
+            .await
+            .map_err(|error| error.kind())
+    }
+    .boxed()
+}
+
+fn adding(store: &Arc<RedisStore>, key: &'static str) -> Call {
+    let store = store.clone();
+    async move {
+        let counter = store.incr_with_ttl(key, 1, HOUR).await;
+        Ok(Some(counter.map_err(|error| error.kind())?.value as u64))
+    }
+    .boxed()
+}
+
+async fn a_lone_call_is_one_round_trip_from_the_first() {
+    let (server, store) = start().await;
+    for _ in 0..3 {
+        take(&store, "meter", 10, 1).await.unwrap();
+        store.hash_incr("hash", "field", 1, HOUR).await.unwrap();
+    }
+    assert_eq!(
+        (calls_of(&server, "eval"), calls_of(&server, "evalsha")),
+        (2, 4)
+    );
+}
+
+async fn a_hot_meter_is_touched_once_for_all_its_callers() {
+    let (server, store) = start().await;
+    let answers = together((0..100).map(|_| taking(&store, "hot", 60, 1))).await;
+    let expected: Vec<_> = (1..=100).map(|nth| Ok(60_u64.checked_sub(nth))).collect();
+    assert_eq!(answers, expected);
+    assert_eq!((script_calls(&server), calls_of(&server, "set")), (1, 1));
+    assert_eq!(usage(&store, "hot").await, 60);
+}
+
+async fn a_hot_counter_is_touched_once_for_all_its_callers() {
+    let (server, store) = start().await;
+    let answers = together((0..100).map(|_| adding(&store, "hot"))).await;
+    assert_eq!(
+        answers,
+        (1..=100).map(|nth| Ok(Some(nth))).collect::<Vec<_>>()
+    );
+    assert_eq!((script_calls(&server), calls_of(&server, "set")), (1, 1));
+}
+
+async fn one_script_call_is_bounded() {
+    let (server, store) = start().await;
+    let answers = together((0..1280).map(|key| taking(&store, key.to_string(), 5, 1))).await;
+    assert!(answers.iter().all(|answer| *answer == Ok(Some(4))));
+    assert_eq!(script_calls(&server), 10);
+}
+
+async fn different_costs_on_one_meter_each_count() {
+    let (_server, store) = start().await;
+    let answers = together((0..90).map(|nth| taking(&store, "hot", 1000, 1 + nth % 3))).await;
+    assert_eq!(
+        answers
+            .into_iter()
+            .map(|answer| answer.unwrap().unwrap())
+            .min(),
+        Some(820)
+    );
+    assert_eq!(usage(&store, "hot").await, 180);
+}
+
+async fn one_bad_key_fails_no_neighbour() {
+    let (server, store) = start().await;
+    server.command::<()>(&["SET", "text", "words"]);
+    server.command::<()>(&["RPUSH", "list", "item"]);
+    let answers = together([
+        taking(&store, "meter", 5, 1),
+        taking(&store, "text", 5, 1),
+        taking(&store, "list", 5, 1),
+        taking(&store, "list", 5, 0),
+        taking(&store, "meter", 5, 1),
+        adding(&store, "counter"),
+        adding(&store, "text"),
+        adding(&store, "counter"),
+    ]);
+    let (wrong, no_counter) = (Err(ErrorKind::WrongType), Err(ErrorKind::NotACounter));
+    let ok = |number| Ok(Some(number));
+    assert_eq!(
+        answers.await,
+        [ok(4), wrong, wrong, wrong, ok(3), ok(1), no_counter, ok(2)]
+    );
+    assert_eq!(
+        server.command::<Vec<String>>(&["LRANGE", "list", "0", "-1"]),
+        ["item"]
+    );
+}
+
+async fn a_full_server_fails_only_the_calls_that_need_room() {
+    let (server, store) = start().await;
+    take(&store, "spent", 1, 1).await.unwrap();
+    store.incr_with_ttl("old", 1, HOUR).await.unwrap();
+    server.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let deleter = store.clone();
+    let deleting = async move { Ok(Some(deleter.delete("old").await.unwrap().into())) };
+    // A delete that ran first would let the same script write past the limit.
+    let answers = together([
+        deleting.boxed(),
+        adding(&store, "new counter"),
+        taking(&store, "spent", 1, 1),
+        taking(&store, "new meter", 1, 1),
+    ]);
+    let full = Err(ErrorKind::Full);
+    assert_eq!(answers.await, [Ok(Some(1)), full, Ok(None), full]);
+    assert_eq!(store.list("").await.unwrap(), ["spent"]);
+}
+
+async fn a_forbidden_key_fails_no_neighbour() {
+    let server = RedisServer::builder()
+        .config("user app on >secret ~mine:* +@all")
+        .start();
+    let store = Arc::new(connect(&format!("redis://app:secret@{}", server.address())).await);
+    let answers = together([adding(&store, "theirs:k"), adding(&store, "mine:k")]).await;
+    assert_eq!(answers, [Err(ErrorKind::Unavailable), Ok(Some(1))]);
+}
