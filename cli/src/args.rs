@@ -47,33 +47,14 @@ pub(crate) enum Command {
     #[command(after_help = RATES)]
     Take {
         #[command(flatten)]
-        meters: Meters,
-        /// What to charge
-        #[arg(
-            long,
-            value_name = "N",
-            default_value_t = 1,
-            allow_negative_numbers = true
-        )]
-        cost: u64,
+        charge: Charge,
         /// Makes the command safe to repeat: for an hour, the same id charges nothing more
         #[arg(long)]
         id: Option<String>,
     },
     /// Say what `take` would decide, and charge nothing
     #[command(after_help = RATES)]
-    Peek {
-        #[command(flatten)]
-        meters: Meters,
-        /// The cost to ask about
-        #[arg(
-            long,
-            value_name = "N",
-            default_value_t = 1,
-            allow_negative_numbers = true
-        )]
-        cost: u64,
-    },
+    Peek(Charge),
     /// Forget a subject's usage
     #[command(after_help = RATES)]
     Reset(Meters),
@@ -189,6 +170,15 @@ pub(crate) struct Ttl {
     /// How long a new key lasts, such as 90s, 24h or 7d, or `never`. It is not extended
     #[arg(long = "ttl", value_name = "DURATION", value_parser = expiry)]
     pub(crate) expiry: Expiry,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Charge {
+    #[command(flatten)]
+    pub(crate) meters: Meters,
+    /// What the call costs
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub(crate) cost: u64,
 }
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Done;
 use super::rules::Context;
-use crate::args::Meters;
+use crate::args::{Charge, Meters};
 use crate::failure::Failure;
 use crate::report::Report;
 use crate::text::{local_time, table, wait};
@@ -17,8 +17,7 @@ const DEFAULT_NAME: &str = "default";
 
 pub(super) async fn take(
     url: Option<String>,
-    meters: Meters,
-    cost: u64,
+    Charge { meters, cost }: Charge,
     id: Option<String>,
 ) -> Done {
     let target = Target::new(url, meters).await?;
@@ -34,7 +33,7 @@ pub(super) async fn take(
     Ok(report(&decision, &target.context.zone()))
 }
 
-pub(super) async fn peek(url: Option<String>, meters: Meters, cost: u64) -> Done {
+pub(super) async fn peek(url: Option<String>, Charge { meters, cost }: Charge) -> Done {
     let target = Target::new(url, meters).await?;
     let peek = async |store| {
         let limiter = target.limiter(store)?;

@@ -21,8 +21,8 @@ type Done = Result<Report, Failure>;
 
 pub(crate) async fn run(Args { store, command, .. }: Args) -> Done {
     match command {
-        Command::Take { meters, cost, id } => limits::take(store, meters, cost, id).await,
-        Command::Peek { meters, cost } => limits::peek(store, meters, cost).await,
+        Command::Take { charge, id } => limits::take(store, charge, id).await,
+        Command::Peek(charge) => limits::peek(store, charge).await,
         Command::Reset(meters) => limits::reset(store, meters).await,
         Command::Quota(balance) => quota::run(store, balance).await,
         Command::Primitive(command) => primitives::run(Location::new(store), command).await,
