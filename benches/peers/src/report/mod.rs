@@ -1,0 +1,7 @@
+//! The results, for people.
+
+mod chart;
+mod table;
+
+pub use chart::chart;
+pub use table::table;
