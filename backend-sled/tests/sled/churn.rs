@@ -8,6 +8,7 @@ use counterstore_core::{Charge, CounterStore, List, ManualClock, Meter, Op};
 use counterstore_sled::{Durability, SledStore};
 use counterstore_test_support::soak;
 use futures_util::future::join_all;
+use libtest_mimic::Trial;
 
 use crate::child::Child;
 use crate::support::{HOUR, IN_AN_HOUR, START, Site, counter, open, paths, trials};
@@ -16,8 +17,20 @@ trials![
     expired_keys_are_reclaimed_without_being_read,
     short_runs_reclaim_too,
     a_deadline_that_moves_keeps_one_index_entry,
-    memory_and_disk_level_off,
+    disk_levels_off_over_many_short_runs,
 ];
+
+/// Memory levels off only once the caches are full, which takes millions of keys. So this
+/// runs only with `COUNTERSTORE_SOAK=1`.
+pub(crate) fn long_trial() -> Trial {
+    Trial::test("churn::memory_and_disk_level_off", || {
+        // In a process of its own, so that other tests' memory does not count.
+        let site = Site::new();
+        eprintln!("{}", Child::start("churn", site.path()).finish().join("\n"));
+        Ok(())
+    })
+    .with_ignored_flag(!soak())
+}
 
 async fn expired_keys_are_reclaimed_without_being_read() {
     let site = Site::new();
@@ -92,43 +105,38 @@ async fn a_deadline_that_moves_keeps_one_index_entry() {
     assert_eq!(site.stored_rows(), 0);
 }
 
-const PHASES: u64 = 10;
-
-async fn memory_and_disk_level_off() {
-    // In a process of its own, so that other tests' memory does not count.
+async fn disk_levels_off_over_many_short_runs() {
     let site = Site::new();
-    let report = Child::start("churn", site.path()).finish();
-    if soak() {
-        eprintln!("{}", report.join("\n"));
+    let mut disk = Vec::new();
+    for _ in 0..50 {
+        let store = site.open().await;
+        write_new_keys(&store, 200, &[1; 500]).await;
+        drop(store);
+        disk.push(disk_bytes(site.path()));
+        site.clock.advance(HOUR);
     }
+    // Each run writes about half a megabyte, so without reuse this would pass 20 MB.
+    assert!(disk.iter().all(|bytes| *bytes < 8 << 20), "{disk:?}");
 }
 
-/// The child. The short run makes up for its few keys with large values.
+const KEYS: u64 = 10_000_000;
+const PHASES: u64 = 10;
+
+/// The child.
 pub(crate) async fn churn(path: &Path) {
-    let (keys, value) = if soak() {
-        (10_000_000, vec![1; 8])
-    } else {
-        (20_000, vec![1; 8000])
-    };
     let clock = ManualClock::new(START);
     let mut store = open(path, Durability::Commit, &clock).await;
     let (mut memory, mut disk) = (Vec::new(), Vec::new());
     for phase in 1..=PHASES {
         for _ in 0..50 {
-            write_new_keys(&store, keys / PHASES / 50, &value).await;
+            write_new_keys(&store, KEYS / PHASES / 50, &[1; 8]).await;
             clock.advance(Duration::from_secs(1));
         }
         memory.extend(resident_bytes());
-        disk.push(
-            paths(path)
-                .iter()
-                .flat_map(fs::metadata)
-                .map(|file| file.len())
-                .sum(),
-        );
+        disk.push(disk_bytes(path));
         println!(
             "{} keys: memory {:?}, disk {:?}",
-            keys / PHASES * phase,
+            KEYS / PHASES * phase,
             memory.last(),
             disk.last()
         );
@@ -166,6 +174,14 @@ fn assert_levels_off(what: &str, samples: &[u64]) {
     if let (Some(early), Some(late)) = (early.iter().max(), late.iter().max()) {
         assert!(*late < early * 3 / 2, "{what} keeps growing: {samples:?}");
     }
+}
+
+fn disk_bytes(root: &Path) -> u64 {
+    paths(root)
+        .iter()
+        .flat_map(fs::metadata)
+        .map(|file| file.len())
+        .sum()
 }
 
 /// Known only on Linux.

@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         .fixture("commit", conformance::Sled(Durability::Commit))
         .fixture("periodic", conformance::Sled(Durability::Periodic))
         .trials(churn::trials())
+        .trials([churn::long_trial()])
         .trials(damage::trials())
         .trials(first_format::trials())
         .trials(full_disk::trials())
