@@ -71,7 +71,7 @@ pub use open::{check_url, open};
 pub use policy::OnFailure;
 pub use quota::{Allowance, Period, Quota, QuotaBuilder};
 pub use rate::{Algorithm, Rate};
-pub use receipt::Receipt;
+pub use receipt::{Receipt, Stub};
 
 /// A handle to any store. Clones share it.
 pub type Store = std::sync::Arc<dyn CounterStore>;

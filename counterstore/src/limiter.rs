@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use counterstore_core::{List, Op, Outcome};
 
-use crate::call::{reserve_one, take_one};
+use crate::call::{admit_one, take_one};
 use crate::policy::{Policy, Settings};
-use crate::{Call, Decision, Error, OnFailure, Rate, Receipt, Result, Store, TimeZone};
+use crate::{
+    Call, Decision, Error, Limit, OnFailure, Rate, Receipt, Result, Store, Stub, TimeZone,
+};
 
 /// Holds each subject, such as a user or an address, to one or more [rates](Rate).
 ///
@@ -58,11 +60,18 @@ impl Limiter {
         take_one(&self.0, subject).unwrap_or_else(|| self.call(subject).take_sync())
     }
 
-    /// Does what [`take_sync`](Self::take_sync) does, and returns a receipt if the call was
-    /// charged. With one rate and a short subject, the receipt needs no allocation.
+    /// A shortcut for middleware, which must be able to refund any call but seldom does. On a store
+    /// in memory, with one rate, it charges 1 if that fits, and allocates nothing for a known subject.
+    ///
+    /// `None` is no denial: nothing was charged, and [`Call::reserve`] has the answer.
     #[inline]
-    pub fn reserve_sync(&self, subject: &str) -> Result<(Decision, Option<Receipt>)> {
-        reserve_one(&self.0, subject).unwrap_or_else(|| self.call(subject).reserve_sync())
+    pub fn admit(&self, subject: &str) -> Option<(Limit, Stub)> {
+        admit_one(&self.0, subject)
+    }
+
+    /// The receipt for what [`admit`](Self::admit) charged to `subject`.
+    pub fn receipt(&self, subject: &str, stub: Stub) -> Receipt {
+        stub.receipt(self.0.keys.key(subject, &self.0.meters[0].key_ending))
     }
 
     /// Starts a call for `subject`, to weigh, join, peek at, reserve or wait for.

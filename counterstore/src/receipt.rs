@@ -4,8 +4,6 @@ use counterstore_core::driver::unexpected_reply;
 use counterstore_core::{Charge, List, Meter, Op, Outcome, Refund, Ticket};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use smallstr::SmallString;
-use smallvec::SmallVec;
 
 use crate::{ErrorKind, Refunded, Result, Store, UnixMillis, invalid, key};
 
@@ -34,31 +32,40 @@ use crate::{ErrorKind, Refunded, Result, Store, UnixMillis, invalid, key};
 /// # }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Format", into = "Format")]
-pub struct Receipt(SmallVec<[Entry; 1]>);
+pub struct Receipt(Format);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Format {
     #[serde(rename = "v1")]
     V1(Vec<Entry>),
 }
 
-impl From<Format> for Receipt {
-    fn from(Format::V1(entries): Format) -> Self {
-        Self::new(entries)
-    }
+/// What [`Limiter::admit`](crate::Limiter::admit) keeps of a charge, without allocating.
+/// [`Limiter::receipt`](crate::Limiter::receipt) makes a [`Receipt`] of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stub {
+    pub(crate) meter: Meter,
+    pub(crate) ticket: Ticket,
 }
 
-impl From<Receipt> for Format {
-    fn from(receipt: Receipt) -> Self {
-        Self::V1(receipt.0.into_vec())
+impl Stub {
+    pub(crate) fn receipt(self, key: String) -> Receipt {
+        let Self { meter, ticket } = self;
+        Receipt::new(vec![Entry {
+            key,
+            meter,
+            ticket,
+            cost: 1,
+            weighted: false,
+            id_key: None,
+        }])
     }
 }
 
 /// The charge on one meter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    key: SmallString<[u8; 64]>,
+    key: String,
     #[serde(with = "MeterFormat")]
     meter: Meter,
     #[serde(with = "TicketFormat")]
@@ -102,7 +109,6 @@ struct TicketFormat {
 }
 
 impl Entry {
-    #[inline]
     pub(crate) fn new(
         charge: &Charge<'_>,
         ticket: Ticket,
@@ -124,9 +130,8 @@ impl Entry {
 }
 
 impl Receipt {
-    #[inline]
-    pub(crate) fn new(entries: impl Into<SmallVec<[Entry; 1]>>) -> Self {
-        Self(entries.into())
+    pub(crate) fn new(entries: Vec<Entry>) -> Self {
+        Self(Format::V1(entries))
     }
 
     /// A receipt for only some of the call's limits, or `None` if `keep` accepts none. It is
@@ -182,7 +187,8 @@ impl Receipt {
     }
 
     fn entries(&self) -> &[Entry] {
-        &self.0
+        let Format::V1(entries) = &self.0;
+        entries
     }
 
     async fn correct(&self, store: &Store, actual: impl Fn(&Entry) -> u64) -> Result<Refunded> {

@@ -32,6 +32,7 @@
 
 mod client;
 mod forwarded;
+mod head;
 #[cfg(feature = "layers")]
 mod limit;
 #[cfg(feature = "layers")]
@@ -48,6 +49,7 @@ mod rules;
 mod stats;
 mod subject;
 
+pub use head::RequestHead;
 #[cfg(feature = "page")]
 pub use page::stats_router;
 pub use rules::{DuplicateRule, Explanation, Headers, LimitRule, Rules, RulesBuilder};

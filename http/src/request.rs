@@ -6,9 +6,10 @@ use std::sync::Arc;
 use axum::extract::connect_info::{Connected, MockConnectInfo};
 use axum::extract::{ConnectInfo, MatchedPath, OriginalUri};
 use axum::serve::IncomingStream;
-use http::request::Parts;
 use http::{Extensions, Uri};
 use tokio::net::TcpListener;
+
+use crate::RequestHead;
 
 /// Who is calling. The application's authentication puts it in the request's extensions, in a
 /// layer that runs before the limits.
@@ -86,9 +87,9 @@ pub(crate) fn template(extensions: &Extensions) -> Option<&str> {
 }
 
 /// The target as the client sent it: a nested router sees only the end of it.
-pub(crate) fn whole_uri(request: &Parts) -> &Uri {
+pub(crate) fn whole_uri(request: RequestHead<'_>) -> &Uri {
     request
         .extensions
         .get()
-        .map_or(&request.uri, |OriginalUri(uri)| uri)
+        .map_or(request.uri, |OriginalUri(uri)| uri)
 }

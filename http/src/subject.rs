@@ -5,14 +5,14 @@
 //! Stored keys hold this text, so it must not change.
 
 use std::fmt::{self, Write};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use http::HeaderName;
-use http::request::Parts;
 use ipnet::Ipv6Net;
 use smallstr::SmallString;
 
+use crate::RequestHead;
 use crate::client::parse_network;
 use crate::forwarded::parse_address;
 use crate::route::{Route, UNMATCHED};
@@ -34,11 +34,11 @@ pub enum By {
     Key(Arc<FindKey>),
 }
 
-type FindKey = dyn Fn(&Parts) -> Option<String> + Send + Sync;
+type FindKey = dyn Fn(RequestHead<'_>) -> Option<String> + Send + Sync;
 
 impl By {
     /// Tells requests apart by the text that `find` returns, which is stored as it is.
-    pub fn key(find: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn key(find: impl Fn(RequestHead<'_>) -> Option<String> + Send + Sync + 'static) -> Self {
         Self::Key(Arc::new(find))
     }
 
@@ -74,8 +74,24 @@ impl fmt::Debug for By {
     }
 }
 
+/// Each octet's digits, padded with dots, and how many digits it has.
+static OCTETS: [([u8; 4], u8); 256] = {
+    let mut octets = [([b'.'; 4], 0); 256];
+    let mut octet = 0;
+    while octet < 256 {
+        let [hundreds, tens, ones] = [octet as u8 / 100, octet as u8 / 10 % 10, octet as u8 % 10];
+        octets[octet] = match octet {
+            ..10 => ([b'0' + ones, b'.', b'.', b'.'], 1),
+            10..100 => ([b'0' + tens, b'0' + ones, b'.', b'.'], 2),
+            _ => ([b'0' + hundreds, b'0' + tens, b'0' + ones, b'.'], 3),
+        };
+        octet += 1;
+    }
+    octets
+};
+
 /// A subject being spelled. A usual one needs no allocation.
-pub(crate) struct Subject(SmallString<[u8; 64]>);
+pub(crate) struct Subject(SmallString<[u8; 56]>);
 
 impl Subject {
     #[inline]
@@ -92,19 +108,25 @@ impl Subject {
     pub(crate) fn push_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
         self.start_part();
         match address {
-            IpAddr::V4(address) => {
-                for (index, octet) in address.octets().into_iter().enumerate() {
-                    if index > 0 {
-                        self.0.push('.');
-                    }
-                    self.0.push_str(itoa::Buffer::new().format(octet));
-                }
-            }
+            IpAddr::V4(address) => self.push_ipv4(address),
             IpAddr::V6(address) => {
                 let network = Ipv6Net::new(address, ipv6_prefix).unwrap_or(address.into());
                 let _ = write!(self.0, "{}", network.trunc());
             }
         }
+    }
+
+    /// As `Display` writes it, at a fraction of the cost: this is on nearly every request.
+    #[inline]
+    fn push_ipv4(&mut self, address: Ipv4Addr) {
+        let (mut text, mut length) = ([0; 16], 0);
+        for octet in address.octets() {
+            let (digits, count) = OCTETS[usize::from(octet)];
+            text[length..length + 4].copy_from_slice(&digits);
+            length += usize::from(count) + 1;
+        }
+        self.0
+            .push_str(str::from_utf8(&text[..length - 1]).unwrap_or_default());
     }
 
     /// The parameters' names are left out, so that renaming one keeps the usage.

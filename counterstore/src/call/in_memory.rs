@@ -2,15 +2,15 @@
 
 use std::cell::Cell;
 
-use counterstore_core::{Charge, Charged};
+use counterstore_core::{Charge, Charged, Meter, SyncStore};
 use smallvec::SmallVec;
 
 use super::request::{Answer, MAX_TRIES, Mode, Request, never_settled};
 use super::{Part, verdict};
 use crate::decision::Limit;
+use crate::meter::PolicyMeter;
 use crate::policy::Policy;
-use crate::receipt::Entry;
-use crate::{Decision, Receipt, Result, nonce};
+use crate::{Decision, Result, Stub, UnixMillis, nonce};
 
 thread_local! {
     static KEYS: Cell<String> = const { Cell::new(String::new()) };
@@ -52,48 +52,11 @@ pub(super) fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Option<R
 /// `None`, and the caller goes the general way.
 #[inline(always)]
 pub(crate) fn take_one(policy: &Policy, subject: &str) -> Option<Result<Decision>> {
-    charge_one(policy, subject, |_, _| {})
-}
-
-/// Does what [`take_one`] does, and keeps a receipt.
-#[inline(always)]
-pub(crate) fn reserve_one(
-    policy: &Policy,
-    subject: &str,
-) -> Option<Result<(Decision, Option<Receipt>)>> {
-    let mut receipt = None;
-    let decision = charge_one(policy, subject, |charge, charged| {
-        if let Charged::Admitted { ticket, .. } = *charged {
-            receipt = Some(Receipt::new([Entry::new(charge, ticket, false, None)]));
-        }
-    })?;
-    Some(decision.map(|decision| (decision, receipt)))
-}
-
-#[inline(always)]
-fn charge_one(
-    policy: &Policy,
-    subject: &str,
-    inspect: impl FnOnce(&Charge<'_>, &Charged),
-) -> Option<Result<Decision>> {
     let ([meter], Some(store)) = (&policy.meters[..], policy.store.as_sync()) else {
         return None;
     };
-    let reply = with_key_space(|key| {
-        key.clear();
-        policy.keys.push(key, subject, &meter.key_ending);
-        let meter = meter.describe(meter.rate.as_ref());
-        let charge = Charge {
-            key,
-            meter,
-            cost: 1,
-            nonce: nonce::next(),
-        };
-        store
-            .charge_sync(&charge)
-            .inspect(|(_, charged)| inspect(&charge, charged))
-    });
-    let (now, charged) = match reply {
+    let described = meter.describe(meter.rate.as_ref());
+    let (now, charged) = match charge_one(store, policy, meter, described, subject) {
         Ok(reply) => reply,
         Err(error) => return Some(verdict::after_failure_of(policy, error)),
     };
@@ -108,4 +71,45 @@ fn charge_one(
         refused_by: limit.refused().then(|| policy.name.clone()),
         store_failure: None,
     }))
+}
+
+/// Does what [`take_one`] does if that admits the call, and otherwise charges nothing.
+#[inline(always)]
+pub(crate) fn admit_one(policy: &Policy, subject: &str) -> Option<(Limit, Stub)> {
+    let ([meter], Some(store)) = (&policy.meters[..], policy.store.as_sync()) else {
+        return None;
+    };
+    let described = meter.describe(meter.rate.as_ref());
+    let (now, charged) = charge_one(store, policy, meter, described, subject).ok()?;
+    let Charged::Admitted { ticket, .. } = charged else {
+        return None;
+    };
+    policy.telemetry.decided(&policy.name, true);
+    Some((
+        Limit::new(0, meter.rate, now, &charged)?,
+        Stub {
+            meter: described,
+            ticket,
+        },
+    ))
+}
+
+#[inline(always)]
+fn charge_one(
+    store: &dyn SyncStore,
+    policy: &Policy,
+    meter: &PolicyMeter,
+    described: Meter,
+    subject: &str,
+) -> Result<(UnixMillis, Charged)> {
+    with_key_space(|key| {
+        key.clear();
+        policy.keys.push(key, subject, &meter.key_ending);
+        store.charge_sync(&Charge {
+            key,
+            meter: described,
+            cost: 1,
+            nonce: nonce::next(),
+        })
+    })
 }

@@ -16,7 +16,7 @@ use crate::policy::{MAX_METERS, Policy};
 use crate::{Decision, ErrorKind, Rate, Receipt, Result, invalid};
 use request::{Answer, Mode};
 
-pub(crate) use in_memory::{reserve_one, take_one};
+pub(crate) use in_memory::{admit_one, take_one};
 
 /// A call that is about to be charged. [`Limiter::call`](crate::Limiter::call),
 /// [`Quota::call`](crate::Quota::call) and [`DuplicateGuard::call`](crate::DuplicateGuard::call)
@@ -137,19 +137,10 @@ impl<'a> Call<'a> {
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
-        Ok(self.send_sync(Mode::Take)?.0)
-    }
-
-    pub(crate) fn reserve_sync(&self) -> Result<(Decision, Option<Receipt>)> {
-        self.send_sync(Mode::Reserve)
-    }
-
-    #[inline]
-    fn send_sync(&self, mode: Mode) -> Result<(Decision, Option<Receipt>)> {
         self.check()?;
-        let answer = in_memory::send(&self.parts, self.id, mode)
+        let answer = in_memory::send(&self.parts, self.id, Mode::Take)
             .ok_or_else(|| invalid("take_sync needs a memory:// store and no quota; use take"))?;
-        verdict::decide(&self.parts, answer, mode)
+        Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
     }
 
     /// Says what [`take`](Self::take) would decide without an id, and charges nothing. A store's

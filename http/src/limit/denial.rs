@@ -4,12 +4,11 @@ use axum::response::Response;
 use counterstore::Decision;
 use http::StatusCode;
 use http::header::RETRY_AFTER;
-use http::request::Parts;
 
 use super::headers::{Standing, whole_seconds};
 use super::judge::Refusal;
 use super::{Enforcer, Meter};
-use crate::{Denied, problem};
+use crate::{Denied, RequestHead, problem};
 
 /// The problem type that the RateLimit draft registers.
 const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
@@ -17,14 +16,14 @@ const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#qu
 /// A request that a rule refused, as [`LimitLayer::on_denial`](super::LimitLayer::on_denial) sees it.
 #[derive(Debug)]
 pub struct Denial<'a> {
-    request: &'a Parts,
+    request: RequestHead<'a>,
     decision: &'a Decision,
     refused: Vec<&'a Meter>,
 }
 
 impl Denial<'_> {
     /// The request, without its body.
-    pub fn request(&self) -> &Parts {
+    pub fn request(&self) -> RequestHead<'_> {
         self.request
     }
 
@@ -83,7 +82,7 @@ impl Enforcer {
     #[inline(never)]
     pub(super) fn deny(
         &self,
-        request: &Parts,
+        request: RequestHead<'_>,
         decision: &Decision,
         standings: &[Standing],
     ) -> Refusal {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use counterstore::{Decision, Rate};
+use axum::body::Bytes;
+use counterstore::{Decision, Limit, Rate};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use smallstr::SmallString;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use smallvec::SmallVec;
 
 use super::Enforcer;
@@ -20,6 +21,9 @@ const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// The largest integer in a structured field (RFC 9651).
 const MAX_INTEGER: u64 = 999_999_999_999_999;
 
+/// What a structured field's string cannot hold as it is, and the colon that comes before a rate.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b'%').add(b':');
+
 /// One rate of a limit, as clients see it.
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
@@ -32,17 +36,34 @@ pub(super) struct Policy {
 
 impl Policy {
     pub(super) fn new(rule: &Rule, rate: &Rate) -> Self {
+        let name = utf8_percent_encode(&rule.name, ESCAPED);
         let name = match rule.rates.len() {
-            1 => rule.name.clone(),
-            _ => format!("{}:{rate}", rule.name),
+            1 => name.to_string(),
+            _ => format!("{name}:{rate}"),
         };
         let (quota, window) = (rate.amount().min(MAX_INTEGER), whole_seconds(rate.period()));
         let item = format!("\"{name}\";q={quota};w={window}").try_into();
         Self {
             standing_start: format!("\"{name}\";a="),
-            item: item.expect("a checked name and a rate are plain ASCII"),
+            item: item.expect("an escaped name and a rate are plain ASCII"),
             name,
         }
+    }
+
+    /// `"name";a=50;w=30`, in an allocation of its exact size, which a header takes over as it is.
+    #[inline]
+    fn describe(&self, standing: &Standing) -> Vec<u8> {
+        let (mut remaining, mut reset) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (remaining, reset) = (
+            remaining.format(standing.remaining.min(MAX_INTEGER)),
+            reset.format(standing.reset),
+        );
+        let pieces = [&self.standing_start, remaining, ";w=", reset];
+        let mut text = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
+        for piece in pieces {
+            text.extend_from_slice(piece.as_bytes());
+        }
+        text
     }
 }
 
@@ -66,29 +87,34 @@ pub(super) fn whole_seconds(duration: Duration) -> u64 {
 
 impl Enforcer {
     /// Empty if the store failed, as nothing is known then.
-    #[inline]
     pub(super) fn standings(
         &self,
         decision: &Decision,
         meters: impl Iterator<Item = usize>,
     ) -> Standings {
-        let mut standings = Standings::new();
         if decision.store_failure().is_some() {
-            return standings;
+            return Standings::new();
         }
-        for (limit, meter) in decision.limits().iter().zip(meters) {
-            let reset = match self.headers {
-                Headers::XRateLimit => limit.reset_at().as_duration().unsigned_abs(),
-                _ => limit.retry_after().unwrap_or_else(|| limit.reset_after()),
-            };
-            standings.push(Standing {
-                meter,
-                limit: limit.limit(),
-                remaining: limit.remaining(),
-                reset: whole_seconds(reset),
-            });
+        decision
+            .limits()
+            .iter()
+            .zip(meters)
+            .map(|(limit, meter)| self.standing(limit, meter))
+            .collect()
+    }
+
+    #[inline]
+    pub(super) fn standing(&self, limit: &Limit, meter: usize) -> Standing {
+        let reset = match self.headers {
+            Headers::XRateLimit => limit.reset_at().as_duration().unsigned_abs(),
+            _ => limit.retry_after().unwrap_or_else(|| limit.reset_after()),
+        };
+        Standing {
+            meter,
+            limit: limit.limit(),
+            remaining: limit.remaining(),
+            reset: whole_seconds(reset),
         }
-        standings
     }
 
     /// Adds to what a layer further in has said. A full map goes without.
@@ -107,36 +133,28 @@ impl Enforcer {
 
 #[inline]
 fn add_ietf<'a>(
-    advertised: impl Iterator<Item = (&'a Policy, &'a Standing)> + Clone,
+    mut advertised: impl Iterator<Item = (&'a Policy, &'a Standing)>,
     headers: &mut HeaderMap,
 ) -> Option<()> {
-    let mut items = advertised.clone().map(|(policy, _)| &policy.item);
-    let policies = match (items.next()?, items.next()) {
-        (only, None) => only.clone(),
-        (first, Some(second)) => {
-            let mut list = SmallVec::<[u8; 192]>::from_slice(first.as_bytes());
-            for item in std::iter::once(second).chain(items) {
-                list.extend_from_slice(b", ");
-                list.extend_from_slice(item.as_bytes());
-            }
-            HeaderValue::from_bytes(&list).ok()?
-        }
-    };
-    let (mut list, mut digits) = (SmallString::<[u8; 128]>::new(), itoa::Buffer::new());
+    let (policy, standing) = advertised.next()?;
+    let (mut policies, mut standings) = (policy.item.clone(), policy.describe(standing));
+    let mut more_policies = Vec::new();
     for (policy, standing) in advertised {
-        if !list.is_empty() {
-            list.push_str(", ");
-        }
-        list.push_str(&policy.standing_start);
-        list.push_str(digits.format(standing.remaining.min(MAX_INTEGER)));
-        list.push_str(";w=");
-        list.push_str(digits.format(standing.reset));
+        more_policies.extend([b", ", policy.item.as_bytes()].concat());
+        standings.extend(b", ");
+        standings.extend(policy.describe(standing));
+    }
+    if !more_policies.is_empty() {
+        policies = value([policies.as_bytes(), &more_policies].concat())?;
     }
     headers.try_append(RATE_LIMIT_POLICY, policies).ok()?;
-    headers
-        .try_append(RATE_LIMIT, HeaderValue::from_str(&list).ok()?)
-        .ok()?;
+    headers.try_append(RATE_LIMIT, value(standings)?).ok()?;
     Some(())
+}
+
+#[inline]
+fn value(text: Vec<u8>) -> Option<HeaderValue> {
+    HeaderValue::from_maybe_shared(Bytes::from(text)).ok()
 }
 
 /// These headers have room for one limit: the one with the least left, and then the longest wait.

@@ -1,58 +1,59 @@
 //! Charging a request to the rules that it matches.
 
 use axum::response::{IntoResponse, Response};
-use counterstore::{Call, Decision, Error, Receipt};
+use counterstore::{Call, Error, Receipt};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use http::StatusCode;
-use http::request::Parts;
 use smallvec::SmallVec;
 
-use super::admission::Admission;
+use super::admission::{Admission, Lone};
 use super::matching::NoPeer;
 use super::{BoundLimit, Enforcer};
 use crate::problem::problem;
 use crate::subject::Subject;
-use crate::{By, Failure, request};
+use crate::{By, Failure, RequestHead, request};
 
 /// The response of a request that goes no further. Boxed, as the usual request has none.
 pub(super) type Refusal = Box<Response>;
 
-pub(super) type Verdict = Result<Admission, Refusal>;
+type Verdict = Result<Admission, Refusal>;
 
 impl Enforcer {
-    /// Judges a request without waiting. It is `None`, with nothing charged, if the store or the
-    /// body has to be waited for.
+    /// Admits the commonest request, which matches one limit with one rate on a store in memory
+    /// and fits it. Any other is `None`, with nothing charged.
     #[inline]
-    pub(super) fn judge_now(&self, request: &Parts) -> Option<Verdict> {
-        if self.guards_on(request).next().is_some() {
+    pub(super) fn admit_lone(&self, request: RequestHead<'_>) -> Option<Lone> {
+        if !self.in_memory || self.guards_on(request).next().is_some() {
             return None;
         }
         let mut limits = self.limits_on(request);
-        match (limits.next(), limits.next()) {
-            (None, _) => Some(Ok(Admission::default())),
-            _ if !self.in_memory => None,
-            (Some(limit), None) if !limit.spec.observe_only => {
-                Some(self.judge_by_one(limit, request))
-            }
-            _ => self.judge(request, &[]).now_or_never(),
-        }
-    }
-
-    /// The commonest case, without the list around it.
-    #[inline]
-    fn judge_by_one(&self, limit: &BoundLimit, request: &Parts) -> Verdict {
+        let (Some(limit), None) = (limits.next(), limits.next()) else {
+            return None;
+        };
         let mut subject = Subject::new();
-        self.spell(&mut subject, &limit.spec.by, request)?;
-        match limit.counter.reserve_sync(subject.as_str()) {
-            Ok((decision, receipt)) => {
-                self.conclude(request, &decision, receipt, limit.first_meter..)
-            }
-            Err(error) => Err(store_failed(&error)),
+        self.spell(&mut subject, &limit.spec.by, request).ok()?;
+        let (figures, stub) = limit.counter.admit(subject.as_str())?;
+        Some(Lone {
+            standing: self.standing(&figures, limit.first_meter),
+            subject,
+            stub,
+        })
+    }
+
+    /// Judges a request without waiting. It is `None`, with nothing charged, if the store or the
+    /// body has to be waited for.
+    pub(super) fn judge_now(&self, request: RequestHead<'_>) -> Option<Verdict> {
+        let waits = self.guards_on(request).next().is_some()
+            || !self.in_memory && self.limits_on(request).next().is_some();
+        if waits {
+            None
+        } else {
+            self.judge(request, &[]).now_or_never()
         }
     }
 
-    pub(super) async fn judge(&self, request: &Parts, body: &[u8]) -> Verdict {
+    pub(super) async fn judge(&self, request: RequestHead<'_>, body: &[u8]) -> Verdict {
         let mut admission = self.enforce(request, body).await?;
         // Apart from the others, since one refusal cancels a whole list.
         let observers = self
@@ -63,7 +64,7 @@ impl Enforcer {
         Ok(admission)
     }
 
-    async fn enforce(&self, request: &Parts, body: &[u8]) -> Verdict {
+    async fn enforce(&self, request: RequestHead<'_>, body: &[u8]) -> Verdict {
         let mut limits = SmallVec::<[(&BoundLimit, Subject); 3]>::new();
         let mut meters = SmallVec::<[usize; 4]>::new();
         for limit in self
@@ -95,36 +96,24 @@ impl Enforcer {
         let Some(call) = calls.chain(guards).reduce(Call::and) else {
             return Ok(Admission::default());
         };
-        match call.reserve().await {
-            Ok((decision, receipt)) => {
-                self.conclude(request, &decision, receipt, meters.into_iter())
-            }
-            Err(error) => Err(store_failed(&error)),
-        }
-    }
-
-    /// `meters` says which meter each of the decision's limits is.
-    #[inline]
-    fn conclude(
-        &self,
-        request: &Parts,
-        decision: &Decision,
-        receipt: Option<Receipt>,
-        meters: impl Iterator<Item = usize>,
-    ) -> Verdict {
-        let standings = self.standings(decision, meters);
+        let (decision, receipt) = call.reserve().await.map_err(store_failed)?;
+        let standings = self.standings(&decision, meters.into_iter());
         match decision.allowed() {
             true => Ok(Admission {
                 standings,
                 receipt,
                 observed: Vec::new(),
             }),
-            false => Err(self.deny(request, decision, &standings)),
+            false => Err(self.deny(request, &decision, &standings)),
         }
     }
 
     /// Returns the limit's first meter and its receipt, if it was charged.
-    async fn observe(&self, limit: &BoundLimit, request: &Parts) -> Option<(usize, Receipt)> {
+    async fn observe(
+        &self,
+        limit: &BoundLimit,
+        request: RequestHead<'_>,
+    ) -> Option<(usize, Receipt)> {
         let (rule, mut subject) = (limit.counter.name(), Subject::new());
         if self.spell(&mut subject, &limit.spec.by, request).is_err() {
             tracing::error!(target: "counterstore_http::limit", rule, "{NO_PEER}");
@@ -161,7 +150,7 @@ impl From<NoPeer> for Refusal {
 }
 
 #[cold]
-fn store_failed(error: &Error) -> Refusal {
+fn store_failed(error: Error) -> Refusal {
     tracing::error!(target: "counterstore_http::limit", %error, "the store failed, and the request got 503");
     let response = problem(
         StatusCode::SERVICE_UNAVAILABLE,

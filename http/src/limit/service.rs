@@ -3,20 +3,20 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
+use std::{fmt, mem, slice};
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use http::Request;
-use http::request::Parts;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::admission::{Admission, may_earn_refund};
+use super::admission::{Admission, Lone, may_earn_refund};
 use super::judge::Refusal;
 use super::{Enforcer, body};
+use crate::RequestHead;
 
 /// A service behind a [`LimitLayer`](super::LimitLayer).
 ///
@@ -44,40 +44,41 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (request, body) = request.into_parts();
-        let body = Body::new(body);
-        let state = match self.enforcer.judge_now(&request) {
-            Some(Ok(admission)) => State::Admitted {
-                admission,
-                enforcer: self.enforcer.clone(),
-                response: self.inner.call(Request::from_parts(request, body)),
-            },
-            Some(Err(refusal)) => State::Waiting {
-                rest: Box::pin(async { Ok(*refusal) }),
-            },
-            None => {
-                // The service that is ready goes along, and its clone stays.
-                let clone = self.clone();
-                State::Waiting {
-                    rest: Box::pin(mem::replace(self, clone).serve(request, body)),
+        let admitted = match self.enforcer.admit_lone((&request).into()) {
+            Some(lone) => Admitted::Lone(lone),
+            None => match self.enforcer.judge_now((&request).into()) {
+                Some(Ok(admission)) => Admitted::InFull(Box::new(admission)),
+                Some(Err(refusal)) => return LimitFuture::waiting(async { Ok(*refusal) }),
+                None => {
+                    // The service that is ready goes along, and its clone stays.
+                    let clone = self.clone();
+                    return LimitFuture::waiting(
+                        mem::replace(self, clone).serve(request.map(Body::new)),
+                    );
                 }
-            }
+            },
+        };
+        let state = State::Serving {
+            admitted,
+            enforcer: self.enforcer.clone(),
+            response: self.inner.call(request.map(Body::new)),
         };
         LimitFuture { state }
     }
 }
 
 impl<S> LimitService<S> {
-    async fn serve<Out>(self, request: Parts, body: Body) -> Result<Response, S::Error>
+    async fn serve<Out>(self, request: Request<Body>) -> Result<Response, S::Error>
     where
         S: Service<Request<Body>, Response = Response<Out>>,
         Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
+        let (request, body) = request.into_parts();
         let Self {
             mut inner,
             enforcer,
         } = self;
-        let (admission, body) = match enforcer.admit(&request, body).await {
+        let (admission, body) = match enforcer.admit((&request).into(), body).await {
             Ok(admitted) => admitted,
             Err(refusal) => return Ok(*refusal),
         };
@@ -90,7 +91,11 @@ impl<S> LimitService<S> {
 }
 
 impl Enforcer {
-    async fn admit(&self, request: &Parts, body: Body) -> Result<(Admission, Body), Refusal> {
+    async fn admit(
+        &self,
+        request: RequestHead<'_>,
+        body: Body,
+    ) -> Result<(Admission, Body), Refusal> {
         let max_body = self
             .guards_on(request)
             .map(|guard| guard.spec.max_body)
@@ -114,8 +119,23 @@ pin_project! {
 pin_project! {
     #[project = Projected]
     enum State<F, E> {
-        Admitted { #[pin] response: F, admission: Admission, enforcer: Arc<Enforcer> },
+        Serving { #[pin] response: F, admitted: Admitted, enforcer: Arc<Enforcer> },
         Waiting { rest: BoxFuture<'static, Result<Response, E>> },
+    }
+}
+
+enum Admitted {
+    Lone(Lone),
+    InFull(Box<Admission>),
+}
+
+impl<F, E> LimitFuture<F, E> {
+    fn waiting(rest: impl Future<Output = Result<Response, E>> + Send + 'static) -> Self {
+        Self {
+            state: State::Waiting {
+                rest: Box::pin(rest),
+            },
+        }
     }
 }
 
@@ -132,17 +152,25 @@ where
         loop {
             match state.as_mut().project() {
                 Projected::Waiting { rest } => return rest.as_mut().poll(context),
-                Projected::Admitted {
+                Projected::Serving {
                     response,
-                    admission,
+                    admitted,
                     enforcer,
                 } => {
                     let mut response = ready!(response.poll(context))?.map(Body::new);
                     if !may_earn_refund(&response) {
-                        enforcer.advertise(&admission.standings, response.headers_mut());
+                        let standings = match admitted {
+                            Admitted::Lone(lone) => slice::from_ref(&lone.standing),
+                            Admitted::InFull(admission) => &admission.standings,
+                        };
+                        enforcer.advertise(standings, response.headers_mut());
                         return Poll::Ready(Ok(response));
                     }
-                    let (enforcer, admission) = (enforcer.clone(), mem::take(admission));
+                    let admission = match admitted {
+                        Admitted::Lone(lone) => enforcer.in_full(lone),
+                        Admitted::InFull(admission) => mem::take(&mut **admission),
+                    };
+                    let enforcer = enforcer.clone();
                     let rest =
                         Box::pin(async move { Ok(enforcer.settle(admission, response).await) });
                     state.set(State::Waiting { rest });

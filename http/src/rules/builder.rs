@@ -90,7 +90,7 @@ pub struct LimitRule {
 
 impl LimitRule {
     /// Starts a limit that gives an allowance to each combination of `by`. With nothing in `by`,
-    /// all requests share one. The name is up to 64 letters, digits, `-`, `_` and `.`.
+    /// all requests share one. The name is up to 128 bytes, and clients see it in the headers.
     pub fn new(name: &str, by: impl IntoIterator<Item = By>) -> Self {
         Self {
             draft: Draft {

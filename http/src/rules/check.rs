@@ -9,7 +9,7 @@ use super::{Duplicate, DuplicateRule, Limit, LimitRule, Rule, Rules, RulesBuilde
 use crate::client::{Clients, parse_network};
 use crate::route::Route;
 
-const MAX_NAME_BYTES: usize = 64;
+const MAX_NAME_BYTES: usize = 128;
 const MAX_RULES_AND_ROUTES: usize = 2000;
 const MAX_PARTS: usize = 8;
 const DEFAULT_MAX_BODY: usize = 2 << 20;
@@ -174,7 +174,7 @@ fn rule(draft: Draft, earlier: &Rules) -> Checked<Rule> {
     })?;
     let name = match (&draft.name, routes.first().map(Route::to_string)) {
         (Some(name), _) => checked_name(name.trim())?,
-        (None, Some(route)) => route[..route.floor_char_boundary(2 * MAX_NAME_BYTES)].into(),
+        (None, Some(route)) => route[..route.floor_char_boundary(MAX_NAME_BYTES)].into(),
         (None, None) => "duplicates".into(),
     };
     if all(earlier).any(|other| other.name.eq_ignore_ascii_case(&name)) {
@@ -197,15 +197,12 @@ fn rule(draft: Draft, earlier: &Rules) -> Checked<Rule> {
     Ok(rule)
 }
 
-/// A name goes into headers and keys as it is.
 fn checked_name(name: &str) -> Checked<String> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain) {
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
         return Ok(name.into());
     }
     let message = format!(
-        "a rule's name is sent in headers, so it must be 1 to {MAX_NAME_BYTES} ASCII letters, \
-         digits, `-`, `_` or `.`, such as \"per-ip\""
+        "a rule's name must be one line of 1 to {MAX_NAME_BYTES} bytes, such as \"per-ip\""
     );
     Err(mistake("name", 0, message))
 }

@@ -106,10 +106,7 @@ fn read_document(bytes: &[u8]) -> Read<Rules> {
         at: error.valid_up_to(),
         message: "this is not UTF-8 text; save the file as UTF-8".into(),
     })?;
-    let document = DeTable::parse(text).map_err(|error| Complaint {
-        at: error.span().map_or(0, |span| span.start),
-        message: format!("this is not valid TOML: {}", error.message()),
-    })?;
+    let document = DeTable::parse(text).map_err(|error| bad_syntax(text, &error))?;
     let top = Table {
         entries: document.get_ref(),
         start: 0,
@@ -170,6 +167,22 @@ fn read_document(bytes: &[u8]) -> Read<Rules> {
         table.complain(mistake.key, mistake.entry, mistake.message)
     })?;
     Ok(Rules { store, ..rules })
+}
+
+fn bad_syntax(text: &str, error: &toml::de::Error) -> Complaint {
+    let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+    let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    // Text pasted from a web page looks right, and the parser's own words would not explain it.
+    let cause = if line.contains(['\u{a0}', '\u{3000}', '“', '”', '‘', '’']) {
+        "it has curly quotes or a special space; type plain ones"
+    } else {
+        error.message()
+    };
+    Complaint {
+        at,
+        message: format!("this is not valid TOML: {cause}"),
+    }
 }
 
 fn read_limit(table: Table<'_>) -> Read<LimitRule> {

@@ -10,7 +10,7 @@ use crate::support::{app, async_tests, layer, request, routes, still_store};
 pub(crate) fn trials() -> Vec<Trial> {
     let mut trials = on_every_backend![the_headers_count_down];
     trials.extend(async_tests![
-        every_kind_of_rate_is_a_valid_structured_field,
+        any_name_and_rate_is_a_valid_structured_field,
         a_refusing_bucket_names_the_same_wait_as_retry_after,
         x_ratelimit_describes_the_tightest_limit_of_all_layers,
         two_layers_both_have_their_say,
@@ -35,11 +35,11 @@ async fn the_headers_count_down(backend: Backend) {
     assert_eq!(reply.header("ratelimit-policy"), r#""api";q=100;w=60"#);
 }
 
-async fn every_kind_of_rate_is_a_valid_structured_field() {
+async fn any_name_and_rate_is_a_valid_structured_field() {
     let rules = r#"
         time_zone = "Asia/Shanghai"
         [[limit]]
-        name = "a.B_9-"
+        name = 'é "a"'
         by = "ip"
         rate = ["9007199254740991/day", "5/200ms", "7/minute sliding", "10/s burst 20"]
     "#;
@@ -49,10 +49,10 @@ async fn every_kind_of_rate_is_a_valid_structured_field() {
         assert_eq!(list.len(), 4);
     }
     let policies = [
-        r#""a.B_9-:9007199254740991/day";q=999999999999999;w=86400"#,
-        r#""a.B_9-:5/200ms";q=5;w=1"#,
-        r#""a.B_9-:7/1m sliding";q=7;w=60"#,
-        r#""a.B_9-:10/1s burst 20";q=10;w=1"#,
+        r#""%C3%A9 %22a%22:9007199254740991/day";q=999999999999999;w=86400"#,
+        r#""%C3%A9 %22a%22:5/200ms";q=5;w=1"#,
+        r#""%C3%A9 %22a%22:7/1m sliding";q=7;w=60"#,
+        r#""%C3%A9 %22a%22:10/1s burst 20";q=10;w=1"#,
     ];
     assert_eq!(reply.header("ratelimit-policy"), policies.join(", "));
 }

@@ -26,6 +26,7 @@ pub(crate) fn trials() -> Vec<Trial> {
     trials.extend(async_tests![
         a_denial_is_a_problem_that_names_its_policies,
         a_rate_of_zero_promises_no_retry,
+        a_lone_rule_that_only_observes_is_silent_too,
         a_closure_replaces_the_denial_and_keeps_its_headers,
         no_peer_address_is_a_500_and_a_log_line_with_the_fix,
         a_layer_on_one_route_leaves_the_others_alone,
@@ -127,6 +128,18 @@ async fn a_denial_is_a_problem_that_names_its_policies() {
         "violated-policies": ["api:1/10s", "site"],
     });
     assert_eq!(denial.json(), problem);
+}
+
+async fn a_lone_rule_that_only_observes_is_silent_too() {
+    let app = app(
+        &ONE_AN_HOUR.replace(" }", ", observe_only = true }"),
+        &still_store(),
+    );
+    for warnings in [0, 1] {
+        let reply = request("GET /ping").send(&app).await;
+        assert_eq!((reply.status, &*reply.header("ratelimit")), (200, ""));
+        assert_eq!(records("limit").len(), warnings);
+    }
 }
 
 async fn a_rate_of_zero_promises_no_retry() {
