@@ -100,12 +100,14 @@ impl Route {
             let Some(text) = path.next() else {
                 return false;
             };
-            let routed_as_literal = routed.next().is_some_and(|routed| !routed.contains('{'));
+            let routed = routed.next();
             let fits = match segment {
                 Segment::Literal(literal) => percent_decode_str(text).eq(literal.iter().copied()),
                 // `/{code}` is not `/ping`, when the router has a route for each.
                 Segment::Parameter { prefix } => {
-                    !routed_as_literal && text.len() > prefix.len() && text.starts_with(prefix)
+                    let has_value = text.len() > prefix.len();
+                    text.starts_with(prefix)
+                        && routed.map_or(has_value, |routed| routed.contains('{'))
                 }
                 Segment::Rest => return true,
             };

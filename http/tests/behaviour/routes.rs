@@ -14,6 +14,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         unmatched_paths_and_invented_methods_share_an_allowance,
         the_routes_of_one_rule_share_its_allowance,
         a_route_covers_its_template_and_no_other,
+        an_empty_parameter_evades_nothing,
         a_nested_router_is_matched_by_its_whole_path,
         outside_a_router_the_rules_routes_are_the_templates,
         another_router_can_name_the_template,
@@ -86,6 +87,12 @@ async fn a_route_covers_its_template_and_no_other() {
             .await;
         assert_eq!(reply.status, status, "{line} under {route}");
     }
+}
+
+async fn an_empty_parameter_evades_nothing() {
+    let app = Router::new().route("/cards/{card}/check", any(|| async {}));
+    let app = app.layer(layer(&closed("/cards/{id}/check"), &still_store()));
+    expect_lines(&app, [("GET /cards//check", 429)]).await;
 }
 
 async fn a_nested_router_is_matched_by_its_whole_path() {
