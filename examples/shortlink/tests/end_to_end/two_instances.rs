@@ -69,6 +69,7 @@ fn they_sell_each_link_and_check_once(site: Site) {
     );
     wait_until("both have settled", || site.settled() == 9);
 
+    assert_eq!(both[1].check("alice", "refunded").status, 400);
     let check = |service: &Instance, n| {
         service
             .check("alice", &format!("https://example.com/{n}"))
