@@ -51,7 +51,8 @@ impl Decision {
     }
 
     /// How long until the same call is admitted, if nothing else is charged meanwhile. It is
-    /// exact: the call is refused a millisecond earlier.
+    /// exact: the call is refused a millisecond earlier. For a quota it is the wait for the next
+    /// period, whose allowance is not known yet.
     ///
     /// It is `None` if the call was allowed, or [can never fit](Self::can_never_fit).
     #[inline]
@@ -59,7 +60,8 @@ impl Decision {
         self.tightest().retry_after()
     }
 
-    /// Whether the cost is above the limit itself, so that waiting will not help.
+    /// Whether the cost is above the limit itself, so that waiting will not help. Never so for a
+    /// quota, which a top-up can raise.
     pub fn can_never_fit(&self) -> bool {
         self.tightest().fits_at == NEVER
     }

@@ -12,7 +12,7 @@ const MAX_NAME_BYTES: usize = 128;
 const MAX_PART_BYTES: usize = 256;
 
 /// What all the keys of one limiter, quota, guard or set of statistics start with.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct KeySpace(String);
 
 impl KeySpace {

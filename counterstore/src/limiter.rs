@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use counterstore_core::{List, Op, Outcome};
-
 use crate::call::{admit_one, take_one};
 use crate::policy::{Policy, Settings};
 use crate::{
@@ -82,22 +80,7 @@ impl Limiter {
 
     /// Forgets the usage of `subject`, and says whether there was any. Its receipts lapse.
     pub async fn reset(&self, subject: &str) -> Result<bool> {
-        let Policy {
-            store,
-            keys,
-            meters,
-            ..
-        } = &*self.0;
-        let keys: Vec<_> = meters
-            .iter()
-            .map(|meter| keys.key(subject, &meter.key_ending))
-            .collect();
-        let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
-        Ok(store
-            .apply(List::new(&ops)?)
-            .await?
-            .outcomes
-            .contains(&Outcome::Deleted(true)))
+        self.0.reset(subject).await
     }
 
     /// The name that it was built with.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use counterstore_core::bounds::{MAX_OPS, MAX_TTL};
+use counterstore_core::{List, Op, Outcome};
 
 use crate::key::KeySpace;
 use crate::meter::PolicyMeter;
@@ -114,6 +115,18 @@ impl Policy {
     ) -> Result<Self> {
         let meters = settings.meters(rates)?;
         Self::new(feature, settings, store, meters)
+    }
+
+    /// Deletes the subject's meters, and says whether it had any.
+    pub(crate) async fn reset(&self, subject: &str) -> Result<bool> {
+        let keys = self
+            .meters
+            .iter()
+            .map(|meter| self.keys.key(subject, &meter.key_ending));
+        let keys: Vec<_> = keys.collect();
+        let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
+        let reply = self.store.apply(List::new(&ops)?).await?;
+        Ok(reply.outcomes.contains(&Outcome::Deleted(true)))
     }
 
     /// Moves the calendar windows to our best guess of the store's time. A wrong guess costs

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use counterstore_core::{Charge, Charged, Meter, SyncStore};
 use smallvec::SmallVec;
 
-use super::request::{Answer, MAX_TRIES, Mode, Request, never_settled};
+use super::request::{Answer, Id, MAX_TRIES, Mode, Request, always_outside_the_window};
 use super::{Part, verdict};
 use crate::decision::Limit;
 use crate::meter::PolicyMeter;
@@ -28,7 +28,7 @@ fn with_key_space<T>(work: impl FnOnce(&mut String) -> T) -> T {
 
 /// Sends any call, or returns `None` if it would have to wait.
 #[inline]
-pub(super) fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Option<Result<Answer>> {
+pub(super) fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> Option<Result<Answer>> {
     let store = parts[0].policy.store.as_sync()?;
     if parts.iter().any(|part| part.policy.loader.is_some()) {
         return None;
@@ -42,7 +42,7 @@ pub(super) fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Option<R
                 None => request.correct_windows(reply.now),
             }
         }
-        Err(never_settled())
+        Err(always_outside_the_window())
     }))
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use crate::meter::PolicyMeter;
 use crate::policy::{MAX_METERS, Policy};
 use crate::{Decision, ErrorKind, Rate, Receipt, Result, invalid};
-use request::{Answer, Mode};
+use request::{Answer, Id, Mode};
 
 pub(crate) use in_memory::{admit_one, take_one};
 
@@ -57,6 +57,19 @@ struct Part<'a> {
 impl Part<'_> {
     fn cost(&self) -> u64 {
         self.cost.unwrap_or(1)
+    }
+
+    fn shares_a_meter_with(&self, other: &Self) -> bool {
+        let in_other = |meter: &PolicyMeter| {
+            other
+                .policy
+                .meters
+                .iter()
+                .any(|theirs| theirs.key_ending == meter.key_ending)
+        };
+        self.policy.keys == other.policy.keys
+            && self.subject == other.subject
+            && self.policy.meters.iter().any(in_other)
     }
 
     /// Each meter, with the rate that this call charges it at.
@@ -121,7 +134,7 @@ impl<'a> Call<'a> {
     /// Joins another call on the same store. Both are charged, or neither, in one store call.
     ///
     /// On Redis Cluster, different subjects are charged in turn and given back on a refusal. That
-    /// never admits too much, but a failure midway can leave a charge standing.
+    /// never admits too much, but a failure or a drop midway can leave a charge standing.
     pub fn and(mut self, other: Call<'a>) -> Self {
         self.parts.extend(other.parts);
         self.id = self.id.or(other.id);
@@ -138,7 +151,7 @@ impl<'a> Call<'a> {
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
         self.check()?;
-        let answer = in_memory::send(&self.parts, self.id, Mode::Take)
+        let answer = in_memory::send(&self.parts, self.id_to_keep(), Mode::Take)
             .ok_or_else(|| invalid("take_sync needs a memory:// store and no quota; use take"))?;
         Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
     }
@@ -161,8 +174,9 @@ impl<'a> Call<'a> {
         verdict::decide(&self.parts, answer, Mode::Reserve)
     }
 
-    /// Waits until the call is admitted, for at most `timeout`. It returns the denial as soon as
-    /// the wait is known to be longer. Waiters are not served in order.
+    /// Sleeps until the call is admitted, but never past `timeout`: it returns the denial as soon
+    /// as the wait is known to be longer. A store call under way is not cut short, since it may
+    /// have charged. Waiters are not served in order.
     pub async fn wait(&self, timeout: Duration) -> Result<Decision> {
         let started = Instant::now();
         loop {
@@ -176,7 +190,7 @@ impl<'a> Call<'a> {
 
     async fn send(&self, mode: Mode) -> Result<Answer> {
         self.check()?;
-        let id = self.id.filter(|_| mode != Mode::Peek);
+        let id = self.id_to_keep().filter(|_| mode != Mode::Peek);
         if let Some(answer) = in_memory::send(&self.parts, id, mode) {
             return answer;
         }
@@ -192,12 +206,26 @@ impl<'a> Call<'a> {
         .await
     }
 
+    fn id_to_keep(&self) -> Option<Id<'a>> {
+        let ttl = self.parts[0].policy.id_ttl;
+        self.id.map(|text| Id { text, ttl })
+    }
+
     fn check(&self) -> Result<()> {
         if self.id == Some("") {
             return Err(invalid("the operation id is empty"));
         }
         let mut meters = 0;
-        for Part { policy, plan, .. } in &self.parts {
+        for (index, part @ Part { policy, plan, .. }) in self.parts.iter().enumerate() {
+            if self.parts[..index]
+                .iter()
+                .any(|other| other.shares_a_meter_with(part))
+            {
+                return Err(invalid(format!(
+                    "the call charges one subject of {:?} twice; give it one cost instead",
+                    policy.name
+                )));
+            }
             meters += policy.meters.len();
             if !std::sync::Arc::ptr_eq(&policy.store, &self.parts[0].policy.store) {
                 return Err(invalid(

@@ -1,5 +1,7 @@
 //! A call as one list of charges, and the store's reply as an answer.
 
+use std::time::Duration;
+
 use counterstore_core::driver::unexpected_reply;
 use counterstore_core::{Charge, Charged, List, Meter, Op, OperationId, Outcome, Reply};
 use smallvec::SmallVec;
@@ -24,6 +26,13 @@ pub(super) enum Mode {
     Peek,
 }
 
+/// An operation id, and how long to keep it.
+#[derive(Clone, Copy)]
+pub(super) struct Id<'a> {
+    pub(super) text: &'a str,
+    pub(super) ttl: Duration,
+}
+
 #[derive(Default)]
 pub(super) struct Answer {
     pub(super) limits: Limits,
@@ -38,33 +47,42 @@ impl Answer {
     }
 }
 
-pub(super) async fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Result<Answer> {
+pub(super) async fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> Result<Answer> {
     for part in parts {
         part.policy.guess_windows();
     }
     let mut keys = String::with_capacity(128);
     let mut request = Request::new(parts, id, mode, &mut keys);
+    let mut unloaded = None;
     for _ in 0..MAX_TRIES {
         let reply = parts[0].policy.store.apply(request.list()?).await?;
         if let Some(answer) = request.read(&reply)? {
             return Ok(answer);
         }
         request.correct_windows(reply.now);
+        unloaded = None;
         let mut first_meter = 0;
         for part in parts {
             if let Some(loader) = &part.policy.loader
                 && reply.outcomes[first_meter] == Outcome::Charged(Charged::Unloaded)
             {
+                unloaded = Some(&part.policy.name);
                 loader.load(part.policy, &part.subject).await?;
             }
             first_meter += part.policy.meters.len();
         }
     }
-    Err(never_settled())
+    Err(unloaded.map_or_else(always_outside_the_window, |name| {
+        let cause = "each time a top-up or the period's end overtook it";
+        Error::new(
+            ErrorKind::LoadFailed,
+            format!("the quota {name:?} was loaded {MAX_TRIES} times, and {cause}"),
+        )
+    }))
 }
 
-pub(super) fn never_settled() -> Error {
-    let cause = "its calendar window passed, or its quota was invalidated";
+pub(super) fn always_outside_the_window() -> Error {
+    let cause = "its calendar window had passed before the store got to it";
     Error::new(
         ErrorKind::Unavailable,
         format!("the call was tried {MAX_TRIES} times, and each time {cause}"),
@@ -84,7 +102,7 @@ impl<'a> Request<'a> {
     #[inline]
     pub(super) fn new(
         parts: &'a [Part<'a>],
-        id: Option<&str>,
+        id: Option<Id<'_>>,
         mode: Mode,
         keys: &'a mut String,
     ) -> Self {
@@ -101,7 +119,7 @@ impl<'a> Request<'a> {
         }
         let first = &parts[0];
         if let Some(id) = id {
-            first.policy.keys.push_id(keys, &first.subject, id);
+            first.policy.keys.push_id(keys, &first.subject, id.text);
         }
 
         let (mut rest, mut lengths) = (keys.as_str(), lengths.into_iter());
@@ -128,9 +146,9 @@ impl<'a> Request<'a> {
             }
             ops.extend(trials);
         }
-        let id = id.map(|_| OperationId {
+        let id = id.map(|id| OperationId {
             key: rest,
-            ttl: first.policy.id_ttl,
+            ttl: id.ttl,
         });
         Self {
             parts,

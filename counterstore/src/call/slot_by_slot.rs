@@ -8,41 +8,43 @@ use std::slice;
 use futures_util::future::try_join_all;
 
 use super::Part;
-use super::request::{self, Answer, Mode};
+use super::request::{self, Answer, Id, Mode};
 use crate::{Receipt, Result};
 
-pub(super) async fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Result<Answer> {
-    let send_part = |part, mode| request::send(slice::from_ref(part), id, mode);
+pub(super) async fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> Result<Answer> {
+    let later_id = id.map(|id| id_for_later_parts(&parts[0], id.text));
+    let send_part = |index: usize, mode| {
+        let text = later_id.as_deref().filter(|_| index > 0);
+        let id = id.map(|id| Id {
+            text: text.unwrap_or(id.text),
+            ..id
+        });
+        request::send(slice::from_ref(&parts[index]), id, mode)
+    };
     if mode == Mode::Peek {
-        let answers = try_join_all(parts.iter().map(|part| send_part(part, mode))).await?;
-        return Ok(join(answers));
+        return Ok(join(
+            try_join_all((0..parts.len()).map(|index| send_part(index, mode))).await?,
+        ));
     }
 
     let mut answers = vec![Answer::default()];
     answers.extend(
-        try_join_all(
-            parts[1..]
-                .iter()
-                .map(|part| send_part(part, Mode::Rehearse)),
-        )
-        .await?,
+        try_join_all((1..parts.len()).map(|index| send_part(index, Mode::Rehearse))).await?,
     );
     if answers.iter().any(Answer::refused) {
-        answers[0] = send_part(&parts[0], Mode::Rehearse).await?;
+        answers[0] = send_part(0, Mode::Rehearse).await?;
         return Ok(join(answers));
     }
 
     for (index, part) in parts.iter().enumerate() {
-        match send_part(part, Mode::Reserve).await {
+        match send_part(index, Mode::Reserve).await {
             Ok(answer) => answers[index] = answer,
-            Err(error) => {
-                let undone = give_back(part, &answers[..index]).await;
-                return Err(if undone {
-                    error
-                } else {
-                    error.with_outcome_unknown()
-                });
+            Err(error) if index == 0 => return Err(error),
+            // With an id the charges stay: a retry completes the call, and may already have.
+            Err(error) if id.is_none() && give_back(part, &answers[..index]).await => {
+                return Err(error);
             }
+            Err(error) => return Err(error.with_outcome_unknown()),
         }
         if answers[index].refused() {
             give_back(part, &answers[..index]).await;
@@ -50,6 +52,14 @@ pub(super) async fn send(parts: &[Part<'_>], id: Option<&str>, mode: Mode) -> Re
         }
     }
     Ok(join(answers))
+}
+
+/// Each slot has to remember the id by itself. It still belongs to the first part: two users who
+/// chose the same id must both be charged to a limit that they share.
+fn id_for_later_parts(first: &Part<'_>, id: &str) -> String {
+    let mut key = String::new();
+    first.policy.keys.push_id(&mut key, &first.subject, id);
+    blake3::hash(key.as_bytes()).to_string()
 }
 
 /// Refunds what this call charged, and says whether that worked. A replay was charged by an
@@ -68,17 +78,16 @@ async fn give_back(part: &Part<'_>, charged: &[Answer]) -> bool {
 }
 
 fn join(answers: Vec<Answer>) -> Answer {
-    let mut joined = Answer {
-        replayed: true,
-        ..Answer::default()
-    };
+    let mut joined = Answer::default();
     for (index, mut answer) in answers.into_iter().enumerate() {
         for limit in &mut answer.limits {
             limit.part = index;
         }
         joined.limits.extend(answer.limits);
         joined.entries.extend(answer.entries);
-        joined.replayed &= answer.replayed;
+        // Of racing repeats, the first is the one that charged the last part.
+        joined.replayed = answer.replayed;
     }
+    joined.replayed &= !joined.refused();
     joined
 }

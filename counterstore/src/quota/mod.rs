@@ -67,10 +67,22 @@ impl Quota {
     /// the part that the database has not recorded yet.
     pub async fn invalidate(&self, subject: &str) -> Result<()> {
         loader::grant(&self.0, subject, Grant::Invalidate).await?;
+        self.abandon_load(subject);
+        Ok(())
+    }
+
+    /// Forgets the spending too, and says whether anything was stored. Call it when a new term
+    /// starts early: the next load's [`used`](Allowance::used) counts again, and receipts lapse.
+    pub async fn reset(&self, subject: &str) -> Result<bool> {
+        let was_stored = self.0.reset(subject).await?;
+        self.abandon_load(subject);
+        Ok(was_stored)
+    }
+
+    fn abandon_load(&self, subject: &str) {
         if let Some(loader) = &self.0.loader {
             loader.abandon(subject);
         }
-        Ok(())
     }
 }
 

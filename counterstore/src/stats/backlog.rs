@@ -152,10 +152,13 @@ impl Writes {
         };
         match self {
             Self::Day(fields) => {
-                let calls = first(fields)
-                    .into_iter()
-                    .filter(|(field, _)| field.starts_with(CALLS));
-                tally.calls += calls.map(|(_, calls)| calls).sum::<u64>();
+                for (field, count) in first(fields) {
+                    *match field {
+                        _ if field.starts_with(FAILURES) => &mut tally.failures,
+                        _ if field.starts_with(DENIALS) => &mut tally.denials,
+                        _ => &mut tally.calls,
+                    } += count;
+                }
             }
             Self::Curve(fields) => {
                 tally.curve_calls += first(fields).iter().map(|(_, calls)| calls).sum::<u64>()

@@ -9,7 +9,8 @@ use tokio::sync::mpsc;
 
 use super::backlog::{Backlog, Retention};
 use super::tally::Tally;
-use super::{Reader, Shared, Stats, writer};
+use super::writer::Writer;
+use super::{Reader, Shared, Stats};
 use crate::calendar::Calendar;
 use crate::{Clock, Result, Store, SystemClock, TimeZone, Unit, invalid};
 
@@ -114,11 +115,11 @@ impl StatsBuilder {
             errors_per_day: self.errors_per_day,
         };
         let (flushes, requests) = mpsc::channel(16);
-        runtime.spawn(writer::run(
-            shared.clone(),
-            Backlog::new(retention),
-            requests,
-        ));
+        let writer = Writer {
+            shared: shared.clone(),
+            backlog: Backlog::new(retention),
+        };
+        runtime.spawn(writer.run(requests));
         Ok(Stats { shared, flushes })
     }
 }

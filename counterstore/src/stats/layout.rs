@@ -25,9 +25,10 @@ const MAX_ENDPOINT_BYTES: usize = 200;
 const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// The JSON in a slot of a ring.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct StoredError {
-    pub(super) number: i64,
+    /// Its place among the day's errors, once the ring's counter has given it one.
+    pub(super) number: Option<i64>,
     pub(super) at: UnixMillis,
     pub(super) message: String,
 }

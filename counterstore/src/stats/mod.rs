@@ -65,6 +65,10 @@ pub enum Outcome<'a> {
 pub struct Dropped {
     /// Calls missing from the days' counts.
     pub calls: u64,
+    /// Failures missing from the days' counts.
+    pub failures: u64,
+    /// Denials missing from the days' counts.
+    pub denials: u64,
     /// Calls missing from the QPS curve.
     pub curve_calls: u64,
     /// Entries missing from the error log.

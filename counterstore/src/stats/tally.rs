@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use jiff::civil::Date;
 
-use super::layout::{clip_endpoint, clip_message};
+use super::layout::{StoredError, clip_endpoint, clip_message};
 use super::{Counts, OTHER_ENDPOINTS, Outcome};
 use crate::UnixMillis;
 use crate::calendar::Calendar;
 
-/// When an error happened, and its message.
-pub(super) type Errors = VecDeque<(UnixMillis, String)>;
+/// Oldest first.
+pub(super) type Errors = VecDeque<StoredError>;
 
 #[derive(Debug, Default)]
 pub(super) struct Activity {
@@ -157,7 +157,11 @@ impl Activity {
                 if self.errors.len() == max_errors {
                     self.errors.pop_front();
                 }
-                self.errors.push_back((now, clip_message(message).into()));
+                self.errors.push_back(StoredError {
+                    number: None,
+                    at: now,
+                    message: clip_message(message).into(),
+                });
             }
         }
     }

@@ -14,39 +14,50 @@ use super::backlog::{Backlog, Pending, Writes};
 use super::layout::{RING_COUNT, StoredError};
 use super::tally::Errors;
 use super::{Dropped, Shared};
-use crate::{ErrorKind, Expiry, Result, Store, telemetry};
+use crate::{ErrorKind, Expiry, Result, Store, UnixMillis, telemetry};
 
 const WRITE_EVERY: Duration = Duration::from_millis(250);
 
 /// Few enough to leave the store's queue to the requests.
 const HASHES_AT_ONCE: usize = 16;
 
-pub(super) async fn run(
-    shared: Arc<Shared>,
-    mut backlog: Backlog,
-    mut flushes: mpsc::Receiver<oneshot::Sender<Result<()>>>,
-) {
-    loop {
-        let wake = timeout(WRITE_EVERY, flushes.recv()).await;
-        let result = write_all(&shared, &mut backlog).await;
-        match wake {
-            Ok(Some(done)) => drop(done.send(result)),
-            Ok(None) => break,
-            Err(_) => {}
-        }
-    }
-    report(
-        &shared,
-        backlog.prune(i64::MAX),
-        &"the store failed while the recorder was ending",
-    );
+pub(super) struct Writer {
+    pub(super) shared: Arc<Shared>,
+    pub(super) backlog: Backlog,
 }
 
-async fn write_all(shared: &Shared, backlog: &mut Backlog) -> Result<()> {
-    let now = shared.clock.now();
-    let recorded = shared.tally.lock().drain();
-    backlog.add(&shared.reader.layout, recorded, now);
+impl Writer {
+    pub(super) async fn run(mut self, mut flushes: mpsc::Receiver<oneshot::Sender<Result<()>>>) {
+        loop {
+            let wake = timeout(WRITE_EVERY, flushes.recv()).await;
+            let now = self.collect();
+            let result = write_all(&self.shared, &mut self.backlog, now).await;
+            match wake {
+                Ok(Some(done)) => drop(done.send(result)),
+                Ok(None) => break,
+                Err(_) => {}
+            }
+        }
+    }
 
+    /// Moves what has been recorded into the backlog, and returns the time.
+    fn collect(&mut self) -> UnixMillis {
+        let now = self.shared.clock.now();
+        let recorded = self.shared.tally.lock().drain();
+        self.backlog.add(&self.shared.reader.layout, recorded, now);
+        now
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.collect();
+        let why = "the recorder or its runtime ended before they were written";
+        report(&self.shared, self.backlog.prune(i64::MAX), &why);
+    }
+}
+
+async fn write_all(shared: &Shared, backlog: &mut Backlog, now: UnixMillis) -> Result<()> {
     let ring_size = backlog.retention.errors_per_day;
     let mut hashes: Vec<_> = backlog.hashes.iter_mut().collect();
     let mut outcome = Ok(());
@@ -85,7 +96,7 @@ async fn write_hash(
     let expiry = Expiry::After(Duration::from_millis(ttl));
 
     while !pending.writes.is_empty() {
-        let result = match &pending.writes {
+        let result = match &mut pending.writes {
             Writes::Day(fields) | Writes::Curve(fields) => {
                 let first = fields.iter().take(MAX_OPS);
                 let ops: Vec<_> = first
@@ -114,27 +125,30 @@ async fn write_hash(
     Ok(())
 }
 
-/// Numbers the first errors from the ring's counter, so that no two instances take the same slot.
+/// Numbers the errors from the ring's counter, so that no two instances take the same slot, and
+/// writes the first of them. They keep their numbers if that has to be tried again.
 async fn append_to_ring(
     store: &Store,
     key: &str,
-    errors: &Errors,
+    errors: &mut Errors,
     ring_size: usize,
     expiry: Expiry,
 ) -> Result<()> {
-    let count = errors.len().min(MAX_OPS) as i64;
-    let last = store.hash_incr(key, RING_COUNT, count, expiry).await?;
-    let slots: Vec<_> = (last - count..last)
-        .zip(errors)
-        .map(|(number, (at, message))| {
-            let entry = serde_json::json!(StoredError {
-                number,
-                at: *at,
-                message: message.clone()
-            });
+    let numbered = errors.partition_point(|error| error.number.is_some());
+    let count = (errors.len() - numbered) as i64;
+    if count > 0 {
+        let end = store.hash_incr(key, RING_COUNT, count, expiry).await?;
+        for (error, number) in errors.range_mut(numbered..).zip(end - count..) {
+            error.number = Some(number);
+        }
+    }
+    let slot = |error: &StoredError| error.number.unwrap_or(0).rem_euclid(ring_size as i64);
+    let first = errors.iter().take(MAX_OPS);
+    let slots: Vec<_> = first
+        .map(|error| {
             (
-                number.rem_euclid(ring_size as i64).to_string(),
-                entry.to_string(),
+                slot(error).to_string(),
+                serde_json::json!(error).to_string(),
             )
         })
         .collect();
@@ -158,6 +172,8 @@ fn report(shared: &Shared, lost: Dropped, why: &dyn Display) {
     let total = &mut *shared.dropped.lock();
     for (what, count, total) in [
         ("calls", lost.calls, &mut total.calls),
+        ("failures", lost.failures, &mut total.failures),
+        ("denials", lost.denials, &mut total.denials),
         ("curve_calls", lost.curve_calls, &mut total.curve_calls),
         ("errors", lost.errors, &mut total.errors),
     ] {

@@ -20,6 +20,7 @@ pub(crate) fn trials() -> Vec<Trial> {
             a_denied_call_does_not_drain_a_shared_limit(&store).await;
             racing_calls_never_over_admit_and_give_back(&store).await;
             ids_receipts_and_quotas_span_slots(&store).await;
+            an_id_belongs_to_the_first_subject_and_has_one_first_time(&store).await;
             statistics_are_written_and_read(&store).await;
         },
     )]
@@ -109,6 +110,27 @@ async fn ids_receipts_and_quotas_span_slots(store: &Store) {
     assert_eq!(receipt.refund(store).await.unwrap(), Refunded::Applied);
     assert_eq!(remaining(call.clone()).await, 10);
     assert!(!call.take().await.unwrap().is_replay());
+}
+
+async fn an_id_belongs_to_the_first_subject_and_has_one_first_time(store: &Store) {
+    let (user, site) = (
+        limiter(store, "own", &["99/1h"]),
+        limiter(store, "shared", &["99/1h"]),
+    );
+    for subject in (0..20).map(|number| number.to_string()) {
+        let call = user.call(&subject).and(site.call("site")).id("1");
+        let repeats = futures_util::future::try_join_all((0..4).map(|_| call.take()))
+            .await
+            .unwrap();
+        assert_eq!(
+            repeats
+                .iter()
+                .filter(|decision| !decision.is_replay())
+                .count(),
+            1
+        );
+    }
+    assert_eq!(remaining(site.call("site")).await, 79);
 }
 
 async fn statistics_are_written_and_read(store: &Store) {

@@ -247,6 +247,10 @@ fn mistakes_are_named() {
         };
         let stray = ["5/day".parse().unwrap()];
         for (error, words) in [
+            (
+                api.call("a").and(api.call("a")).take().await.unwrap_err(),
+                "twice",
+            ),
             (build("api", &[]), "from 1 to 128 rates"),
             (build("", &["1/s"]), "a name must be"),
             (build("api", &["3/day"]), "time zone"),

@@ -19,6 +19,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         spending_not_yet_in_the_database_survives_a_top_up,
         a_failed_load_admits_nobody_and_stores_nothing,
         a_loader_that_hangs_times_out,
+        a_load_that_is_always_overtaken_admits_nobody,
         a_cancelled_load_is_taken_over,
         a_balance_ends_at_local_midnight_or_when_told,
         receipts_ids_and_joined_limits_work_on_a_quota,
@@ -124,6 +125,9 @@ async fn spending_not_yet_in_the_database_survives_a_top_up(backend: Backend) {
     database.granted.store(170, SeqCst);
     quota.invalidate("alice").await.unwrap();
     assert_eq!(remaining(quota.call("alice")).await, 50);
+
+    assert!(quota.reset("alice").await.unwrap());
+    assert_eq!(remaining(quota.call("alice")).await, 150);
 }
 
 async fn a_failed_load_admits_nobody_and_stores_nothing(backend: Backend) {
@@ -152,6 +156,26 @@ async fn a_loader_that_hangs_times_out(backend: Backend) {
         "{error}"
     );
     assert_eq!(backend.store.list("").await.unwrap(), [""; 0]);
+}
+
+async fn a_load_that_is_always_overtaken_admits_nobody(backend: Backend) {
+    let topping_up = Database::granting(0).quota(&backend.store);
+    let builder = Quota::builder("sms")
+        .time_zone(TimeZone::UTC)
+        .on_failure(OnFailure::Allow);
+    let quota = builder.build(backend.store.clone(), move |subject, _| {
+        let topping_up = topping_up.clone();
+        async move {
+            topping_up
+                .invalidate(&subject)
+                .await
+                .map(|()| Allowance::new(0))
+        }
+    });
+    assert_eq!(
+        quota.unwrap().take("alice").await.unwrap_err().kind(),
+        ErrorKind::LoadFailed
+    );
 }
 
 async fn a_cancelled_load_is_taken_over(backend: Backend) {

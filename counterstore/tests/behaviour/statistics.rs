@@ -224,8 +224,8 @@ async fn what_the_store_refuses_is_counted_and_spares_the_rest(backend: Backend)
         stats.dropped(),
         Dropped {
             calls: 1,
-            curve_calls: 0,
-            errors: 0
+            failures: 1,
+            ..Dropped::default()
         }
     );
     assert_eq!(

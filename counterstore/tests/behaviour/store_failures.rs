@@ -12,6 +12,7 @@ pub(crate) fn trials() -> Vec<Trial> {
     let mut trials = plain_tests![
         a_failure_is_an_error_unless_every_limiter_allows,
         statistics_that_wait_too_long_are_counted_as_dropped,
+        statistics_that_a_runtime_ends_on_are_counted_as_dropped,
         an_exhausted_limit_outlasts_a_flood_of_new_subjects,
     ];
     trials.extend([
@@ -91,11 +92,23 @@ fn statistics_that_wait_too_long_are_counted_as_dropped() {
             stats.dropped(),
             Dropped {
                 calls: 2,
+                failures: 1,
+                denials: 0,
                 curve_calls: 2,
                 errors: 1
             }
         );
     });
+}
+
+fn statistics_that_a_runtime_ends_on_are_counted_as_dropped() {
+    let store = closed_store();
+    let stats = block_on(async {
+        let stats = Stats::builder("shop", TimeZone::UTC).start(store).unwrap();
+        stats.record("pay", Outcome::Denied);
+        stats
+    });
+    assert_eq!((stats.dropped().calls, stats.dropped().denials), (1, 1));
 }
 
 fn an_exhausted_limit_outlasts_a_flood_of_new_subjects() {
