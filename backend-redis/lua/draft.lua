@@ -7,8 +7,8 @@ local FOREIGN = true
 local NEVER = 0
 local values, deadlines = {}, {}
 
--- The same as first read. `occupied` also counts a key that lingers in its deadline millisecond.
-local old_values, old_deadlines, occupied = {}, {}, {}
+-- The values as first read.
+local old_values = {}
 
 -- By code: function(key, position in `input`), which returns the packed outcome, the position of
 -- the next operation, and whether it refused.
@@ -17,27 +17,25 @@ local operations = {}
 -- The key that a fault is about.
 local subject
 
--- The key's deadline, -1 if it has none, or -2 if there is no key.
-local read_deadline
+-- Each key's deadline in Redis, which keeps a key through its deadline millisecond.
+local NO_DEADLINE, NO_KEY = -1, -2
+local stored_deadlines = {}
 if redis.REDIS_VERSION_NUM then
-  function read_deadline(name)
-    return call('PEXPIRETIME', name)
+  for key = 1, #KEYS do
+    stored_deadlines[key] = call('PEXPIRETIME', KEYS[key])
   end
 else
-  -- 6.2 has only PTTL, which gives the exact deadline if the clock did not tick around it.
-  local clock = now
-  function read_deadline(name)
-    while true do
-      local ttl = call('PTTL', name)
-      if ttl <= 0 then
-        return ttl
+  -- 6.2 has only PTTL, which gives the exact deadline if the clock did not tick around it. `now`
+  -- moves along, so that a key found at its end has ended by the time of the batch.
+  for key = 1, #KEYS do
+    repeat
+      local before, ttl = now, call('PTTL', KEYS[key])
+      if ttl >= 0 then
+        time = call('TIME')
+        now = time[1] * 1000 + math.floor(time[2] / 1000)
       end
-      local before, after = clock, call('TIME')
-      clock = after[1] * 1000 + math.floor(after[2] / 1000)
-      if clock == before then
-        return clock + ttl
-      end
-    end
+      stored_deadlines[key] = ttl > 0 and now + ttl or ttl
+    until now == before or ttl == 0
   end
 end
 
@@ -58,12 +56,10 @@ local function load(key, expects_hash)
   subject = key
   local value = values[key]
   if value == nil then
-    local deadline = read_deadline(KEYS[key])
-    value = (deadline == -1 or deadline > now) and read_value(KEYS[key], expects_hash)
-    occupied[key] = deadline ~= -2
-    deadline = deadline > now and deadline or NEVER
-    values[key], deadlines[key], old_values[key], old_deadlines[key] =
-      value, deadline, value, deadline
+    local deadline = stored_deadlines[key]
+    value = (deadline > now or deadline == NO_DEADLINE) and read_value(KEYS[key], expects_hash)
+    values[key], old_values[key] = value, value
+    deadlines[key] = deadline > now and deadline or NEVER
   end
   return value
 end
@@ -106,14 +102,14 @@ local function commit()
   for key = 1, #KEYS do
     local value, deadline = values[key], deadlines[key]
     if type(value) == 'string' then
-      if value ~= old_values[key] or deadline ~= old_deadlines[key] then
-        if deadline == NEVER then
-          call('SET', KEYS[key], value)
-        elseif deadline == old_deadlines[key] then
+      if (deadline == NEVER and NO_DEADLINE or deadline) == stored_deadlines[key] then
+        if value ~= old_values[key] then
           call('SET', KEYS[key], value, 'KEEPTTL')
-        else
-          call('SET', KEYS[key], value, 'PXAT', format('%d', deadline))
         end
+      elseif deadline == NEVER then
+        call('SET', KEYS[key], value)
+      else
+        call('SET', KEYS[key], value, 'PXAT', format('%d', deadline))
       end
     elseif commit_hash and type(value) == 'table' then
       commit_hash(key, value, deadline)

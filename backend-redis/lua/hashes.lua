@@ -59,7 +59,7 @@ do
   end
 
   function commit_hash(key, hash, deadline)
-    local name, replaces = KEYS[key], occupied[key] and not hash.stored
+    local name, replaces = KEYS[key], stored_deadlines[key] ~= NO_KEY and not hash.stored
     local fields, stale = {}, {}
     for field, value in pairs(hash.changed) do
       fields[#fields + 1] = field
@@ -83,7 +83,7 @@ do
       if replaces then
         call('PERSIST', name)
       end
-    elseif not hash.stored or deadline ~= old_deadlines[key] then
+    elseif not hash.stored or deadline ~= stored_deadlines[key] then
       call('PEXPIREAT', name, format('%d', deadline))
     end
   end

@@ -20,8 +20,8 @@ do
     if value then
       put(key, value, ends)
     end
-    return pack('<Bi8i8i8i8i8i8', ADMITTED, limit, room - cost, reset_at, generation, anchor, nonce),
-      after
+    local left = room - cost
+    return pack('<Bi8i8i8i8i8i8', ADMITTED, limit, left, reset_at, generation, anchor, nonce), after
   end
 
   operations[REFUND] = function(key, at)

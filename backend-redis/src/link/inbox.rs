@@ -61,6 +61,20 @@ impl Inbox {
         }
     }
 
+    /// Lets the callers that are ready to run add their requests. One reply wakes many, and the
+    /// first of them would otherwise get a round to itself.
+    pub(super) async fn gather(&self) {
+        let mut seen = 0;
+        loop {
+            let weight = self.lock().weight;
+            if weight <= seen || weight >= ROUND_WEIGHT {
+                return;
+            }
+            seen = weight;
+            tokio::task::yield_now().await;
+        }
+    }
+
     pub(super) fn close(&self) {
         self.lock().closed = true;
         self.changed.notify_one();

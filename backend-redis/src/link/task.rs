@@ -83,6 +83,9 @@ impl Task {
         traffic: &mut Traffic,
     ) -> Result<(), Error> {
         loop {
+            if traffic.is_crowded && traffic.rounds < EAGER_ROUNDS {
+                self.inbox.gather().await;
+            }
             self.send_rounds(&mut connection, traffic);
             let (alarm, finished) = self.outlook();
             if traffic.rounds == 0 {

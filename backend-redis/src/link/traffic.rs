@@ -18,6 +18,8 @@ pub(super) struct Traffic {
     flights: VecDeque<Flight>,
     /// How many rounds are unanswered. A round is what left the queue together.
     pub(super) rounds: usize,
+    /// Whether the latest round had company, in it or before it. A lone caller's has none.
+    pub(super) is_crowded: bool,
     /// Since when the server has owed a reply and sent none.
     pub(super) silent_since: Instant,
     /// Set once the server says that it is a replica: nothing more is sent to it.
@@ -31,6 +33,7 @@ impl Traffic {
         Self {
             flights: VecDeque::new(),
             rounds: 0,
+            is_crowded: false,
             silent_since: Instant::now(),
             demoted: None,
             scripts: HashSet::new(),
@@ -45,6 +48,7 @@ impl Traffic {
     }
 
     pub(super) fn send(&mut self, round: Vec<Request>, connection: &mut Connection, now: Instant) {
+        self.is_crowded = round.len() + self.rounds > 1;
         if self.flights.is_empty() {
             self.silent_since = now;
         }

@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use crate::fixtures::tls_options;
 use crate::load::{Load, TAG, repeats};
 use crate::support::{
-    HOUR, assert_mentions, charge, connect, connect_with_timeout, eventually, refusal, take,
-    together, usage,
+    HOUR, add_documented_user, assert_mentions, charge, connect, connect_with_timeout, eventually,
+    refusal, take, together, usage,
 };
 
 trials![why_no_redis();
@@ -92,7 +92,10 @@ async fn migrations_fail_no_call() {
 
 async fn a_half_moved_slot_serves_what_it_can() {
     let cluster = RedisCluster::start();
-    let store = Arc::new(connect(&url(&cluster)).await);
+    for node in cluster.nodes() {
+        add_documented_user(node, "secret", "~* +cluster|slots +cluster|nodes +asking");
+    }
+    let store = Arc::new(connect(&format!("redis+cluster://app:secret@{}", cluster.seeds())).await);
     let slot = cluster.slot_of("{s}");
     let target = (cluster.owner_of(slot) + 1) % 3;
     let keys = ["{s}a", "{s}b", "{s}c", "{s}d"];

@@ -7,7 +7,9 @@ use counterstore_redis::RedisStore;
 use counterstore_test_support::{Certificates, RedisServer, why_no_redis};
 
 use crate::fixtures::tls_options;
-use crate::support::{HOUR, assert_mentions, connect, eventually, refusal, take, together};
+use crate::support::{
+    HOUR, add_documented_user, assert_mentions, connect, eventually, refusal, take, together,
+};
 
 trials![why_no_redis();
     a_server_that_evicts_is_refused_with_both_cures,
@@ -20,10 +22,6 @@ trials![why_no_redis();
     a_missing_server_is_named,
     a_store_outlives_its_runtime_without_hanging,
 ];
-
-/// As in docs/redis.md.
-const ACL: &str = "~shop:* +info +select +ping +eval +evalsha +time +type +exists +get +mget +set \
-    +setrange +del +pttl +pexpireat +persist +hlen +hget +hgetall +hkeys +hset +hdel +scan";
 
 async fn a_server_that_evicts_is_refused_with_both_cures() {
     let server = RedisServer::builder()
@@ -59,12 +57,8 @@ async fn await_refusal(store: &RedisStore, words: &str) {
 }
 
 async fn the_documented_acl_is_enough() {
-    let server = RedisServer::builder()
-        .password("admin")
-        .config(format!("user app on >p@ss/word {ACL}"))
-        .start();
-    // Redis 6.2 has no such command, and refuses a rule that names it.
-    let _ = server.try_command::<()>(&["ACL", "SETUSER", "app", "+pexpiretime"]);
+    let server = RedisServer::builder().password("admin").start();
+    add_documented_user(&server, "p@ss/word", "~shop:*");
     let url = format!(
         "redis://app:p@ss%2Fword@{}/2?prefix=shop:",
         server.address()

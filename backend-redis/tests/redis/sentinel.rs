@@ -110,7 +110,13 @@ async fn sentinels_take_tls_and_a_login_of_their_own() {
         format!("rediss+sentinel://:data@{sentinel}/{name}?{options}{more}")
     };
 
-    let store = connect(&url(RedisSentinel::SERVICE, "&sentinel_password=watch")).await;
+    let user = "ACL SETUSER app on >pw resetchannels &+switch-master &+promoted-slave +subscribe \
+                +sentinel|master +sentinel|get-master-addr-by-name";
+    group
+        .sentinel()
+        .command::<()>(&user.split(' ').collect::<Vec<_>>());
+    let login = "&sentinel_username=app&sentinel_password=pw";
+    let store = connect(&url(RedisSentinel::SERVICE, login)).await;
     assert_eq!(take(&store, "k", 5, 1).await.unwrap(), Some(4));
     assert_mentions(&refusal(&url(RedisSentinel::SERVICE, "")).await, "NOAUTH");
     let error = refusal(&url("other", "&sentinel_password=watch")).await;

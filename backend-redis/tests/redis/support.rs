@@ -134,3 +134,15 @@ pub(crate) fn calls_of(server: &RedisServer, command: &str) -> u64 {
 pub(crate) fn script_calls(server: &RedisServer) -> u64 {
     calls_of(server, "eval") + calls_of(server, "evalsha")
 }
+
+/// Adds the user `app`, with the commands that docs/redis.md lists and the rules in `more`.
+pub(crate) fn add_documented_user(server: &RedisServer, password: &str, more: &str) {
+    let command = format!(
+        "ACL SETUSER app on >{password} {more} +info +select +ping +eval +evalsha +time +type \
+         +exists +get +mget +set +setrange +del +pttl +pexpireat +persist +hlen +hget +hgetall \
+         +hkeys +hset +hdel +scan"
+    );
+    server.command::<()>(&command.split(' ').collect::<Vec<_>>());
+    // Redis 6.2 has no such command, and refuses a rule that names it.
+    let _ = server.try_command::<()>(&["ACL", "SETUSER", "app", "+pexpiretime"]);
+}
