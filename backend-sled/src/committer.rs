@@ -38,7 +38,8 @@ pub(crate) fn commit(shared: &Shared, journal: &mut Journal) -> io::Result<()> {
     state.journal_weight += state.cache.pending_weight();
     let writes = state.cache.take_pending();
     let waiting = state.awaiting_commit.len();
-    state.committing = !writes.is_empty();
+    // It stays set after a failed commit, whose writes must never be revealed.
+    state.committing |= !writes.is_empty();
     drop(state);
 
     journal.append(&writes)?;

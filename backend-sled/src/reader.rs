@@ -10,7 +10,10 @@ use crate::error::from_io;
 use crate::shared::Shared;
 
 /// How many of sled's keys one page of a scan visits.
-pub(crate) const PAGE_KEYS: usize = 1000;
+const PAGE_KEYS: usize = 1000;
+
+/// A page also ends at this weight, since its records are all in memory at once.
+const PAGE_WEIGHT: usize = 4 << 20;
 
 /// How far eviction moves for each key that is loaded: enough to outpace the loading.
 const TRIM_STEPS: usize = 8;
@@ -29,6 +32,14 @@ pub(crate) enum Part {
     Head,
     Field(String),
     AllFields,
+}
+
+/// Records that stay in the cache for as long as this is held.
+#[derive(Clone, Default)]
+pub(crate) struct Loaded {
+    pub(crate) keys: Vec<Key>,
+    /// After a page that is not the last, where the next one starts.
+    pub(crate) next: Option<String>,
 }
 
 impl Read {
@@ -55,27 +66,51 @@ pub(crate) fn run(shared: &Shared, tables: &Tables) {
         let Some(read) = state.reads.pop_front() else {
             return;
         };
+        let is_wanted = !state.awaiting_read.oldest_is_gone();
+        drop(state);
+        // Under overload, serving callers who have given up would make all later ones give up too.
+        let loaded = match read {
+            _ if !is_wanted => Ok(Loaded::default()),
+            Read::Records(needs) => load_records(shared, tables, needs),
+            Read::Page { prefix, after } => load_page(shared, tables, &prefix, after.as_deref()),
+        };
+        let mut state = shared.state.lock();
+        state.reads_done += 1;
+        let waiter = state.awaiting_read.take_oldest(1);
         drop(state);
         // A failed read changes nothing, so it fails its own call and the store carries on.
-        let keys = serve(shared, tables, read).map_err(|error| from_io(&shared.path, error));
-        let waiter = shared.state.lock().awaiting_read.take_oldest(1);
-        waiter.answer(keys);
+        waiter.answer(loaded.map_err(|error| from_io(&shared.path, error)));
     }
 }
 
-fn serve(shared: &Shared, tables: &Tables, read: Read) -> io::Result<Vec<Key>> {
-    let needs = match read {
-        Read::Records(needs) => needs,
-        Read::Page { prefix, after } => {
-            let keys = tables.keys(&prefix, after.as_deref()).take(PAGE_KEYS);
-            keys.map(|key| Ok((key?, Part::Head)))
-                .collect::<io::Result<_>>()?
+fn load_records(
+    shared: &Shared,
+    tables: &Tables,
+    needs: Vec<(String, Part)>,
+) -> io::Result<Loaded> {
+    let load = |(key, part): (String, Part)| load(shared, tables, &key, part);
+    let keys = needs.into_iter().map(load).collect::<io::Result<_>>()?;
+    Ok(Loaded { keys, next: None })
+}
+
+fn load_page(
+    shared: &Shared,
+    tables: &Tables,
+    prefix: &str,
+    after: Option<&str>,
+) -> io::Result<Loaded> {
+    let (mut page, mut weight) = (Loaded::default(), 0);
+    for key in tables.keys(prefix, after) {
+        let key = key?;
+        page.keys.push(load(shared, tables, &key, Part::Head)?);
+        let mut state = shared.state.lock();
+        weight += state.cache.pin(&key, |entry| entry.weight()).1;
+        if page.keys.len() == PAGE_KEYS || weight >= PAGE_WEIGHT {
+            page.next = Some(key);
+            break;
         }
-    };
-    needs
-        .into_iter()
-        .map(|(key, part)| load(shared, tables, &key, part))
-        .collect()
+    }
+    Ok(page)
 }
 
 /// Brings `part` of `key` into the cache, and pins it.
@@ -123,4 +158,37 @@ pub(crate) fn load(shared: &Shared, tables: &Tables, key: &str, part: Part) -> i
         _ => {}
     }
     Ok(pinned)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use counterstore_core::CounterStore;
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::SledStore;
+    use crate::disk::Disk;
+
+    #[test]
+    fn nothing_is_read_for_a_caller_who_has_gone() {
+        let directory = tempfile::tempdir().unwrap();
+        let disk = Disk::open(directory.path(), Duration::ZERO, &|| false).unwrap();
+        let shared = Arc::new(Shared::new(&SledStore::builder(directory.path())));
+        let store = SledStore::new(shared.clone());
+        let mut calls = vec![store.get("kept"), store.get("dropped")];
+        let waiting = calls.iter_mut().all(|call| call.now_or_never().is_none());
+        calls.pop();
+
+        shared.begin_closing();
+        run(&shared, &disk.tables);
+        shared.finish();
+
+        assert!(waiting);
+        let cache = &mut shared.state.lock().cache;
+        let is_loaded = |key| cache.pin(key, |entry| entry.head().is_some()).1;
+        assert_eq!(["kept", "dropped"].map(is_loaded), [true, false]);
+    }
 }

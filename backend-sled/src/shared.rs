@@ -8,10 +8,9 @@ use std::sync::Arc;
 use counterstore_core::{Clock, Error, Result};
 use parking_lot::{Condvar, Mutex};
 
-use crate::batch::Key;
 use crate::cache::{self, Cache};
 use crate::error::{closed, fatal};
-use crate::reader::Read;
+use crate::reader::{Loaded, Read};
 use crate::waiters::Waiters;
 use crate::{Durability, SledBuilder};
 
@@ -38,8 +37,10 @@ pub(crate) struct State {
     /// The weight of the commits that await a checkpoint.
     pub(crate) journal_weight: usize,
     pub(crate) reads: VecDeque<Read>,
+    /// The reader's sign of life.
+    pub(crate) reads_done: u64,
     // Waiters stay here until they are answered, so that a stuck thread cannot strand them.
-    pub(crate) awaiting_read: Waiters<Vec<Key>>,
+    pub(crate) awaiting_read: Waiters<Loaded>,
     pub(crate) awaiting_commit: Waiters<()>,
     pub(crate) awaiting_checkpoint: Waiters<()>,
     pub(crate) awaiting_finish: Waiters<()>,

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use counterstore_core::driver::evaluate;
 use counterstore_core::{CounterStore, Error, List, Page, Reply, Result, async_trait};
 
-use crate::batch::Key;
 use crate::cache::CachedRecords;
-use crate::reader::{PAGE_KEYS, Read};
+use crate::reader::{Loaded, Read};
 use crate::shared::{Shared, State};
 use crate::waiters::Wait;
 use crate::{Durability, SledBuilder};
@@ -49,8 +48,8 @@ impl SledStore {
         &self.0.0
     }
 
-    /// Has the reader load records, which stay in the cache while the returned keys are held.
-    async fn read(&self, read: Read) -> Result<Vec<Key>> {
+    /// Has the reader load records.
+    async fn read(&self, read: Read) -> Result<Loaded> {
         let loaded = {
             let mut state = self.shared().state.lock();
             state.check_running()?;
@@ -161,8 +160,7 @@ impl CounterStore for SledStore {
             after: cursor.map(String::from),
         };
         let stored = self.read(page).await?;
-        let next = stored.get(PAGE_KEYS - 1).map(|last| last.to_string());
-        keys.extend(stored);
+        keys.extend(stored.keys);
         keys.sort_unstable();
         keys.dedup();
 
@@ -178,6 +176,7 @@ impl CounterStore for SledStore {
             commit.answered().await?;
         }
         let keys = keys.iter().map(|key| key.to_string()).collect();
+        let next = stored.next;
         Ok(Page { keys, next })
     }
 

@@ -81,8 +81,8 @@ fn work(shared: &Shared, disk: Disk, progress: &Progress) -> io::Result<()> {
             .run()
         });
     });
-    let released = tables.close();
-    if released && shared.state.lock().failure.is_none() {
+    let settled = tables.close();
+    if settled && shared.state.lock().failure.is_none() {
         directory.seal();
     }
     Ok(())

@@ -20,6 +20,11 @@ impl<T: Clone> Waiters<T> {
         self.0.is_empty()
     }
 
+    /// Whether the oldest caller has dropped its call.
+    pub(crate) fn oldest_is_gone(&self) -> bool {
+        self.0.front().is_some_and(oneshot::Sender::is_canceled)
+    }
+
     pub(crate) fn join(&mut self) -> Wait<T> {
         let (sender, receiver) = oneshot::channel();
         self.0.push_back(sender);

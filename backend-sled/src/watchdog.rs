@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::shared::Shared;
 
-/// For how long the keeper may make no progress. It takes the journal's lock in every round, so
-/// a stuck committer stops it too.
+/// For how long the keeper or the reader may make no progress. The keeper takes the journal's
+/// lock in every round, so a stuck committer stops it too.
 pub(crate) const STALL_LIMIT: Duration = Duration::from_secs(60);
 
 /// Counting looks, not elapsed time, keeps a suspended process from seeming stalled.
@@ -32,6 +32,21 @@ impl Progress {
     }
 }
 
+/// For how many looks in a row a busy thread's count of steps has stood still.
+#[derive(Default)]
+struct Stillness {
+    steps: u64,
+    looks: u32,
+}
+
+impl Stillness {
+    fn look(&mut self, steps: u64, is_busy: bool) {
+        let is_still = is_busy && steps == self.steps;
+        self.looks = if is_still { self.looks + 1 } else { 0 };
+        self.steps = steps;
+    }
+}
+
 impl Watchdog {
     pub(crate) fn new() -> (Self, Progress) {
         let (_running, ended) = mpsc::channel();
@@ -47,14 +62,14 @@ impl Watchdog {
 
     /// After a stall it answers every caller. The stuck threads keep the directory's lock.
     pub(crate) fn run(self, shared: &Shared, limit: Duration) {
-        let (mut seen, mut still_for) = (0, 0);
-        while still_for < LOOKS {
+        let (mut keeper, mut reader) = (Stillness::default(), Stillness::default());
+        while keeper.looks.max(reader.looks) < LOOKS {
             if self.ended.recv_timeout(limit / LOOKS) != Err(RecvTimeoutError::Timeout) {
                 return;
             }
-            let steps = self.steps.load(Ordering::Relaxed);
-            still_for = if steps == seen { still_for + 1 } else { 0 };
-            seen = steps;
+            keeper.look(self.steps.load(Ordering::Relaxed), true);
+            let state = shared.state.lock();
+            reader.look(state.reads_done, !state.awaiting_read.is_empty());
         }
         shared.fail(io::Error::other(format!(
             "its disk has not answered for {limit:?}"
@@ -99,5 +114,28 @@ mod tests {
             ]
         );
         assert!(block_on(store.close()).is_err());
+    }
+
+    #[test]
+    fn a_stalled_read_fails_though_the_keeper_goes_on() {
+        let shared = Arc::new(Shared::new(&SledStore::builder("unused")));
+        let store = SledStore::new(shared.clone());
+        let mut call = store.get("unknown");
+        let waiting = (&mut call).now_or_never().is_none();
+
+        let (watchdog, progress) = Watchdog::new();
+        std::thread::scope(|scope| {
+            let watching = scope.spawn(|| watchdog.run(&shared, Duration::from_millis(60)));
+            for _ in (0..20_000).take_while(|_| !watching.is_finished()) {
+                progress.step();
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            drop(progress);
+        });
+        shared.finish();
+
+        assert!(waiting);
+        let error = block_on(call).unwrap_err();
+        assert!(error.message().contains("has not answered"), "{error}");
     }
 }

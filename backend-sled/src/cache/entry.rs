@@ -114,7 +114,7 @@ impl Entry {
     }
 
     /// About how many bytes its value and fields take.
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let fields = self.fields.as_ref().map_or(0, |fields| fields.weight);
         self.head.as_ref().map_or(0, head_weight) + fields
     }

@@ -122,6 +122,10 @@ impl JournalFile {
             .ok_or_else(|| damaged(format_args!("journal.{} fails its checksum", self.number)))
     }
 
+    pub(super) fn sync(&self) -> io::Result<()> {
+        File::options().write(true).open(self.path())?.sync_data()
+    }
+
     pub(crate) fn remove(&self) -> io::Result<()> {
         fs::remove_file(self.path())
     }

@@ -97,6 +97,9 @@ impl Disk {
         // The usual case, after a clean close: one journal, with nothing in it.
         let mut next = newest.number;
         if saved + 1 != next || batch.weight() > 0 {
+            // A kill can come between a commit's write and its sync. Were a power cut then to
+            // take that commit, the part of it that had reached sled would stay.
+            newest.sync()?;
             batch
                 .into_sorted()
                 .iter()

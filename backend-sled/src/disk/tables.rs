@@ -33,6 +33,9 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) struct Tables {
     db: sled::Db,
     path: PathBuf,
+    /// sled's log. It stays open, since a file is told only of the write errors after its opening,
+    /// and sled's flusher swallows those that it is told of.
+    log: File,
     /// Blobs are named by their place in sled's log. Those before this one are synced.
     unsynced_blob: AtomicU64,
 }
@@ -80,15 +83,17 @@ impl Tables {
         sync_directory(&path)?;
         Ok(Self {
             db,
+            log: File::options().write(true).open(path.join("db"))?,
             path,
             unsynced_blob: AtomicU64::new(0),
         })
     }
 
-    /// Closes sled, and says whether it has let go of its files.
+    /// Closes sled, and says whether its files are final and on disk.
     pub(crate) fn close(self) -> bool {
         drop(self.db);
-        wait_for_release(&self.path).unwrap_or(false)
+        // sled may write as it closes, and does not sync that.
+        wait_for_release(&self.path).unwrap_or(false) && self.log.sync_all().is_ok()
     }
 
     pub(crate) fn head(&self, key: &str) -> io::Result<Option<Head>> {
@@ -220,18 +225,21 @@ impl Tables {
             .ok_or_else(|| damaged("its sled files have lost their data"))
     }
 
-    /// Makes everything stored so far durable, noting that it includes journal `number`.
+    /// Makes everything stored so far durable, and then notes that it includes journal `number`.
     pub(crate) fn sync(&self, number: u64) -> io::Result<()> {
+        // Recovery skips a journal that is noted, so the note must not reach the disk first.
+        self.flush()?;
         self.db
             .insert(LAST_JOURNAL, &number.to_be_bytes())
             .map_err(from_sled)?;
+        self.flush()
+    }
+
+    fn flush(&self) -> io::Result<()> {
         // On Linux this only hands the log to the device, and nowhere does it sync blobs.
         self.db.flush().map_err(from_sled)?;
         self.sync_blobs()?;
-        File::options()
-            .write(true)
-            .open(self.path.join("db"))?
-            .sync_all()
+        self.log.sync_all()
     }
 
     /// Syncs the files in which sled has put large pages since the last time.

@@ -12,6 +12,7 @@ trials![
     counts_stay_exact_while_the_cache_overflows,
     a_hash_is_whole_across_sled_and_memory,
     listing_merges_sled_and_memory_over_many_pages,
+    a_listing_holds_few_large_values_at_a_time,
 ];
 
 async fn counts_stay_exact_while_the_cache_overflows() {
@@ -119,4 +120,19 @@ async fn listing_merges_sled_and_memory_over_many_pages() {
     };
     let expected: Vec<_> = (0..5000).filter(is_there).map(key).collect();
     assert!(store.list("key").await.unwrap() == expected);
+}
+
+async fn a_listing_holds_few_large_values_at_a_time() {
+    let site = Site::new();
+    let keys = Vec::from_iter(('a'..='f').map(String::from));
+    let store = site.open_periodic().await;
+    for key in &keys {
+        let value = vec![1; 1 << 20];
+        store.set_nx_ex(key, &value, IN_AN_HOUR).await.unwrap();
+    }
+    drop(store);
+
+    let store = site.open().await;
+    assert!(store.scan("", None).await.unwrap().next.is_some());
+    assert_eq!(store.list("").await.unwrap(), keys);
 }
