@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use counterstore_core::driver::{Body, Bytes, Head};
 
-use crate::batch::{Write, field_weight, head_weight};
+use crate::batch::{Write, copy_head, field_weight, head_weight};
 
 /// Whatever an entry knows is current. Whatever it does not know is current in sled. So a write
 /// always replaces what is here, and a load only fills gaps.
@@ -95,7 +95,7 @@ impl Entry {
     }
 
     pub(super) fn apply(&mut self, write: &Write) {
-        self.head = Some(write.head.clone());
+        self.head = Some(write.head.as_ref().map(copy_head));
         if write.clear_fields {
             self.fields = None;
         }
@@ -108,7 +108,7 @@ impl Entry {
             };
             let fields = self.fields.get_or_insert_with(of_new_hash);
             for (name, value) in &write.fields {
-                fields.set(name.clone(), Some(value.clone()));
+                fields.set(name.clone(), Some(Bytes::from_slice(value)));
             }
         }
     }

@@ -13,7 +13,7 @@ use counterstore_core::{Error, ErrorKind, Result, UnixMillis};
 use indexmap::IndexMap;
 
 pub(crate) use self::entry::Entry;
-use crate::batch::{KEY_OVERHEAD, Key, Write};
+use crate::batch::{KEY_OVERHEAD, Key, Write, copy_head};
 
 /// The weight above which entries are evicted.
 pub(crate) const CAPACITY: usize = 64 << 20;
@@ -173,7 +173,7 @@ impl Records for CachedRecords<'_> {
         let head = match self.cache.entries.get_mut(key) {
             Some(entry) => {
                 entry.used = true;
-                entry.head().map(|head| head.cloned())
+                entry.head().map(|head| head.map(copy_head))
             }
             None => self.cache.holds_every_key.then_some(None),
         };
@@ -186,7 +186,7 @@ impl Records for CachedRecords<'_> {
             .entries
             .get(key)
             .and_then(|entry| entry.field(field));
-        let value = value.map(|value| value.cloned());
+        let value = value.map(|value| value.map(|value| Bytes::from_slice(value)));
         self.known(value)
     }
 
