@@ -8,7 +8,8 @@
 local gauges = {}
 
 -- By algorithm: function(value, anchor, cost, actual, a, b, c). For a running meter it returns
---   its generation, when the ticket lapses, and the corrected value with its end.
+--   its generation, when the ticket lapses, the corrected value with its end, and whether the
+--   meter is to be deleted instead.
 -- The value is false if the correction would overflow.
 local corrections = {}
 

@@ -25,23 +25,30 @@ do
   end
 
   operations[REFUND] = function(key, at)
-    local algorithm, a, b, c, cost, actual, generation, anchor, marker, frees, after =
-      scan('<BdddddddHH', input, at)
-    local found, lapses_at, value, ends =
+    local algorithm, a, b, c, cost, actual, generation, anchor, serial, marker, frees, after =
+      scan('<BddddddddHH', input, at)
+    local found, lapses_at, value, ends, emptied =
       corrections[algorithm](load_string(key, NOT_THIS_METER), anchor, cost, actual, a, b, c)
-    if found ~= generation or now >= lapses_at then
-      return LAPSED, after
+    local lapsed = found ~= generation or now >= lapses_at
+    if lapsed then
+      -- There is nothing left to correct.
     elseif load(marker) then
       return REPEATED, after
     elseif not value then
       subject = key
       error(OVERFLOW, 0)
+    elseif emptied then
+      put(key, false, NEVER)
+    else
+      put(key, value, ends)
+      put(marker, MARKER, lapses_at)
     end
-    put(key, value, ends)
-    put(marker, MARKER, lapses_at)
-    if actual == 0 and frees > 0 and load(frees) then
+    -- The id is freed only if it remembers this ticket, and not a later charge that reused it.
+    local id = actual == 0 and frees > 0 and load(frees)
+    local ticket = pack('<i8i8i8', generation, anchor, serial)
+    if type(id) == 'string' and string.find(id, ticket, 1, true) then
       put(frees, false, NEVER)
     end
-    return APPLIED, after
+    return lapsed and LAPSED or APPLIED, after
   end
 end

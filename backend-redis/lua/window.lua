@@ -22,7 +22,8 @@ do
     local generation, ends, used = read_meter(value, HEADER, LAYOUT, SIZE)
     if generation then
       used = corrected(used, cost, actual)
-      return generation, anchor, used and pack(LAYOUT, HEADER, generation, ends, used), ends
+      local corrected_value = used and pack(LAYOUT, HEADER, generation, ends, used)
+      return generation, anchor, corrected_value, ends, used == 0
     end
   end
 end

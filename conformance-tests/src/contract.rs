@@ -51,7 +51,8 @@ sentences! {
     GCRA = "A GCRA bucket holds its burst and drains evenly by its amount in each period, with nothing rounded away.";
 
     REFUND = "A refund changes what a charge cost, at most once, and records an excess even past the limit.";
-    GENERATION = "A refund applies only to the generation that it charged, and never creates a meter.";
+    GENERATION = "A refund applies only to the generation that it charged, and never creates a meter. \
+        A refund that empties a calendar or first-hit window deletes it.";
     LAPSE = "A sliding or GCRA ticket lapses once its charge would have drained, and GCRA gives back only what has not.";
 
     QUOTA = "A quota admits nothing until it is loaded, and then its allowance less its spending until it ends.";
@@ -61,7 +62,8 @@ sentences! {
     REPLAY = "Until its id expires, a repeated list writes nothing and gets the first outcomes, marked as a replay.";
     ID_REUSED = "A different list with the same id is an error.";
     ID_FORGETS = "An id does not remember a refusal, an error or a dry run.";
-    ID_FREED = "A refund in full frees the charge's id.";
+    ID_FREED = "A refund in full frees the charge's id, even if the ticket has lapsed, unless \
+        a later charge has reused it.";
 
     ERROR = "An error changes nothing, unless it says that its outcome is unknown.";
     MESSAGE = "Bad input gives the same kind of error and the same message on every store.";

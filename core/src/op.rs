@@ -134,7 +134,9 @@ pub struct Ticket {
 
 /// Changes what an admitted charge cost, once, in the generation that it charged.
 ///
-/// It never creates a meter. The ticket lapses with its window or quota, when its sliding bucket
+/// It never creates a meter, and deletes a calendar or first-hit window that it empties.
+///
+/// The ticket lapses with its window or quota, when its sliding bucket
 /// no longer counts, or when a GCRA bucket holding only this charge would be empty; until then,
 /// GCRA gives back no more than such a bucket would still hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,7 +154,8 @@ pub struct Refund<'a> {
     pub actual: u64,
     /// A key for this ticket alone. The refund marks it until the ticket lapses.
     pub marker: &'a str,
-    /// The key of the charge's operation id, which a refund that applies in full deletes.
+    /// The key of the charge's operation id. A refund in full deletes it, even if the ticket has
+    /// lapsed, unless a later charge has reused it.
     pub frees: Option<&'a str>,
 }
 

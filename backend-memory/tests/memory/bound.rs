@@ -74,8 +74,14 @@ pub(crate) fn a_full_store_still_refunds_and_lets_counters_grow<S: Engine>() {
     let (key, expiry) = ("counter", Expiry::Never);
     store.run(Op::Incr { key, by: 1, expiry }).unwrap();
     store.run(put_field("hash", "first", b"1")).unwrap();
-    let Ok(Charged::Admitted { ticket, .. }) = store.take("meter", ONE_A_MINUTE) else {
-        panic!("the first charge was not admitted");
+    // With a charge left standing, the refund needs room for its marker.
+    let meter = counterstore_core::Meter::FirstHit {
+        limit: 2,
+        period_ms: 60_000,
+    };
+    assert!(store.admits("meter", meter));
+    let Ok(Charged::Admitted { ticket, .. }) = store.take("meter", meter) else {
+        panic!("the second charge was not admitted");
     };
     fill_with_subjects(&store, 0);
     let fields = fill(|number| store.run(put_field("hash", &subject(number), b"1")));
@@ -83,7 +89,7 @@ pub(crate) fn a_full_store_still_refunds_and_lets_counters_grow<S: Engine>() {
 
     let refund = Refund {
         key: "meter",
-        meter: ONE_A_MINUTE,
+        meter,
         ticket,
         cost: 1,
         actual: 0,
@@ -94,7 +100,7 @@ pub(crate) fn a_full_store_still_refunds_and_lets_counters_grow<S: Engine>() {
         let outcome = store.run(Op::Refund(refund)).unwrap();
         assert_eq!(outcome, Outcome::Refunded(expected));
     }
-    assert!(store.admits("meter", ONE_A_MINUTE));
+    assert!(store.admits("meter", meter));
 
     let (by, expires_at) = (1 << 50, None);
     let value = by + 1;

@@ -136,7 +136,8 @@ impl Packer<'_> {
             .count(refund.cost)
             .count(refund.actual);
         out.count(refund.ticket.generation)
-            .signed(refund.ticket.anchor);
+            .signed(refund.ticket.anchor)
+            .count(refund.ticket.serial);
         self.key(Some(refund.marker));
         self.key(refund.frees);
         &mut self.list.bytes

@@ -114,8 +114,8 @@ async fn a_quota_has_its_golden_bytes_at_each_stage(t: Session) -> Check {
 }
 
 async fn a_refund_marker_has_its_golden_bytes(t: Session) -> Check {
-    let ticket = t.admit(charge("m", hourly(1), 1, 1), 0).await?;
-    t.apply(refund("m", hourly(1), ticket, (1, 0), "marker"))
+    let ticket = t.admit(charge("m", hourly(2), 2, 1), 0).await?;
+    t.apply(refund("m", hourly(2), ticket, (2, 1), "marker"))
         .await?;
     t.expect_value("marker", hex("fc16")).await?;
     t.expect_deadline("marker", ticket.anchor).await

@@ -239,10 +239,19 @@ async fn an_id_remembers_only_what_was_applied(t: Session) -> Check {
 }
 
 async fn only_a_full_refund_frees_the_id(t: Session) -> Check {
-    for actual in [0, 1] {
+    use Refunded::{Applied, Lapsed, Repeated};
+    for (actual, first, second) in [
+        (0, Applied, Repeated),
+        (1, Applied, Repeated),
+        (0, Lapsed, Lapsed),
+    ] {
         let (t, meter) = (t.afresh(), hourly(9));
-        let call = Call::from(charge("m", meter, 2, 1)).with_id("id", ID_TTL_MS);
-        let ticket = ticket_of(&t.apply(call.clone()).await?.outcomes[0])?;
+        let call = |nonce| Call::from(charge("m", meter, 2, nonce)).with_id("id", ID_TTL_MS);
+        t.apply(charge("m", meter, 1, 1)).await?;
+        let ticket = ticket_of(&t.apply(call(2)).await?.outcomes[0])?;
+        if first == Lapsed {
+            t.apply(delete("m")).await?;
+        }
         let refund = Refund {
             key: "m",
             meter,
@@ -252,13 +261,13 @@ async fn only_a_full_refund_frees_the_id(t: Session) -> Check {
             marker: "marker",
             frees: Some("id"),
         };
-        t.expect(Op::Refund(refund), Outcome::Refunded(Refunded::Applied))
+        t.expect(Op::Refund(refund), Outcome::Refunded(first))
             .await?;
-        same(t.apply(call.clone()).await?.replayed, actual > 0)?;
-        // A refund that does not apply must not free the id of the later charge.
-        t.expect(Op::Refund(refund), Outcome::Refunded(Refunded::Repeated))
+        same(t.apply(call(3)).await?.replayed, actual > 0)?;
+        // The old ticket must not free the id of the later charge.
+        t.expect(Op::Refund(refund), Outcome::Refunded(second))
             .await?;
-        same(t.apply(call).await?.replayed, true)?;
+        same(t.apply(call(4)).await?.replayed, true)?;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ cases! {
     an_excess_is_recorded_past_the_limit: REFUND;
     a_refund_after_a_reset_does_nothing: GENERATION;
     a_refund_never_recreates_an_expired_meter: GENERATION;
+    a_refund_that_empties_a_window_leaves_nothing: GENERATION;
     a_late_refund_does_not_credit_the_next_window: GENERATION, SetClock;
     a_sliding_refund_goes_to_its_own_bucket_until_that_fades: LAPSE, SetClock;
     gcra_gives_back_only_what_has_not_drained: LAPSE, SetClock;
@@ -93,6 +94,19 @@ async fn a_refund_never_recreates_an_expired_meter(t: Session) -> Check {
         }
         t.expect_absent("m").await?;
         t.expect_absent("marker").await?;
+    }
+    Ok(())
+}
+
+async fn a_refund_that_empties_a_window_leaves_nothing(t: Session) -> Check {
+    for meter in &each_meter(5, YEAR_MS, t.now().await?)[..2] {
+        let ticket = t.admit(charge("m", *meter, 2, 1), 3).await?;
+        for outcome in [APPLIED, LAPSED] {
+            t.expect(refund("m", *meter, ticket, (2, 0), "marker"), outcome)
+                .await?;
+            t.expect_absent("m").await?;
+            t.expect_absent("marker").await?;
+        }
     }
     Ok(())
 }

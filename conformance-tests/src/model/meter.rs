@@ -1,6 +1,8 @@
 //! Charges and refunds, as far as they are the same for every algorithm, and fixed windows.
 
-use counterstore_core::{Charge, Charged, ErrorKind, Meter, Refund, Refunded, Ticket, Usage};
+use counterstore_core::{
+    Charge, Charged, ErrorKind, Meter, Outcome, Refund, Refunded, Ticket, Usage,
+};
 
 use super::gcra::Bucket;
 use super::quota::Quota;
@@ -64,6 +66,20 @@ impl Model {
     }
 
     pub(super) fn refund(&mut self, refund: Refund<'_>) -> Answer<Refunded> {
+        let refunded = self.correct(refund)?;
+        let is_this_charge = |outcome: &Outcome| matches!(outcome, Outcome::Charged(Charged::Admitted { ticket, .. }) if *ticket == refund.ticket);
+        if let Some(id) = refund.frees
+            && refund.actual == 0
+            && refunded != Refunded::Repeated
+            && let Some(Content::Id { outcomes, .. }) = self.content(id)
+            && outcomes.iter().any(is_this_charge)
+        {
+            self.delete(id);
+        }
+        Ok(refunded)
+    }
+
+    fn correct(&mut self, refund: Refund<'_>) -> Answer<Refunded> {
         let stored = self.meter(refund.key, refund.meter)?;
         let Some(mut life) = stored.filter(|life| life.generation == refund.ticket.generation)
         else {
@@ -93,10 +109,11 @@ impl Model {
                 life.end = life.end.max(bucket.empty_at());
             }
         }
-        self.put_meter(refund.key, life);
-        self.put(refund.marker, Content::Marker, lapses_at);
-        if let Some(id) = refund.frees.filter(|_| actual == 0) {
-            self.delete(id);
+        if matches!(life.state, State::Window { used: 0 }) {
+            self.delete(refund.key);
+        } else {
+            self.put_meter(refund.key, life);
+            self.put(refund.marker, Content::Marker, lapses_at);
         }
         Ok(Refunded::Applied)
     }

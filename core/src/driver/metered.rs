@@ -18,6 +18,17 @@ impl<'a, R: Records> Draft<'a, '_, R> {
     }
 
     pub(super) fn refund(&mut self, refund: &Refund<'a>) -> Result<Refunded> {
+        let refunded = self.correct(refund)?;
+        if let Some(id) = refund
+            .frees
+            .filter(|_| refund.actual == 0 && refunded != Refunded::Repeated)
+        {
+            self.forget(id, &refund.ticket)?;
+        }
+        Ok(refunded)
+    }
+
+    fn correct(&mut self, refund: &Refund<'a>) -> Result<Refunded> {
         let at_key = |fault: Fault| fault.at(refund.key);
         let slot = self.load(refund.key)?;
         let value = slot.value(Fault::NotThisMeter)?;
@@ -28,14 +39,16 @@ impl<'a, R: Records> Draft<'a, '_, R> {
         if marker.head.is_some() {
             return Ok(Refunded::Repeated);
         }
-        self.put_meter(&slot, &open.settle().map_err(at_key)?);
-        self.put_value(
-            &marker,
-            header(Kind::Marker)[..].into(),
-            Some(open.lapses_at),
-        );
-        if let (0, Some(id)) = (refund.actual, refund.frees) {
-            self.delete(id)?;
+        if let Some(write) = open.settle().map_err(at_key)? {
+            self.put_meter(&slot, &write);
+            self.put_value(
+                &marker,
+                header(Kind::Marker)[..].into(),
+                Some(open.lapses_at),
+            );
+        } else {
+            // Its generation goes with it, so no marker is needed.
+            self.replace(&slot, None);
         }
         Ok(Refunded::Applied)
     }

@@ -2,9 +2,9 @@
 
 use super::draft::Draft;
 use super::outcome_format::{decode_outcome, encode_outcome};
-use super::{Bytes, Fault, Records, ttl_millis};
+use super::{Body, Bytes, Fault, Head, Records, ttl_millis};
 use crate::meter::format::{Kind, header, strip_header};
-use crate::{List, Outcome, Outcomes, Result};
+use crate::{List, Outcome, Outcomes, Result, Ticket};
 
 impl<'a, R: Records> Draft<'a, '_, R> {
     /// The outcomes that the list's id remembers, if it has one and the store knows it.
@@ -30,6 +30,27 @@ impl<'a, R: Records> Draft<'a, '_, R> {
         }
         let slot = self.load(id.key)?;
         self.put_value(&slot, value, Some(self.now + ttl_millis(id.ttl)));
+        Ok(())
+    }
+
+    /// Deletes the id at `key` if it remembers `ticket`, and not a later charge that reused it.
+    pub(super) fn forget(&mut self, key: &'a str, ticket: &Ticket) -> Result<()> {
+        let numbers = [
+            ticket.generation,
+            ticket.anchor.cast_unsigned(),
+            ticket.serial,
+        ];
+        let encoded = numbers.map(u64::to_le_bytes);
+        let encoded = encoded.as_flattened();
+        let slot = self.load(key)?;
+        if let Some(Head {
+            body: Body::Value(value),
+            ..
+        }) = &slot.head
+            && value.windows(encoded.len()).any(|bytes| bytes == encoded)
+        {
+            self.replace(&slot, None);
+        }
         Ok(())
     }
 }

@@ -167,13 +167,13 @@ pub(crate) fn open_ticket<'a>(
 }
 
 impl OpenTicket<'_> {
-    /// The meter with the charge corrected.
-    pub(crate) fn settle(&self) -> Result<MeterWrite, Fault> {
+    /// The meter with the charge corrected, or `None` if that ends it.
+    pub(crate) fn settle(&self) -> Result<Option<MeterWrite>, Fault> {
         match &self.meter {
             Refundable::Window(window) => window.settle(self.refund),
-            Refundable::Sliding(buckets) => buckets.settle(self.refund),
-            Refundable::Gcra(gcra) => gcra.settle(self.refund),
-            Refundable::Quota(quota) => quota.settle(self.refund),
+            Refundable::Sliding(buckets) => buckets.settle(self.refund).map(Some),
+            Refundable::Gcra(gcra) => gcra.settle(self.refund).map(Some),
+            Refundable::Quota(quota) => quota.settle(self.refund).map(Some),
         }
     }
 }

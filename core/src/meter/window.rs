@@ -31,8 +31,10 @@ impl Window {
             })))
     }
 
-    pub(super) fn settle(&self, refund: &Refund<'_>) -> Result<MeterWrite, Fault> {
-        Ok(self.with_usage(corrected(self.used(), refund)?))
+    /// An emptied window ends, so that the next charge is a first hit again.
+    pub(super) fn settle(&self, refund: &Refund<'_>) -> Result<Option<MeterWrite>, Fault> {
+        let used = corrected(self.used(), refund)?;
+        Ok((used > 0).then(|| self.with_usage(used)))
     }
 
     #[inline(always)]

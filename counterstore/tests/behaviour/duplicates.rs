@@ -86,5 +86,9 @@ async fn a_released_request_may_be_retried(backend: Backend) {
     backend.advance(4 * SECOND).await;
     receipt.refund(&backend.store).await.unwrap();
     assert!(allowed(call.clone()).await);
-    assert!(!allowed(call).await);
+    backend.advance(4 * SECOND).await;
+    assert!(
+        !allowed(call).await,
+        "the retry has five seconds of its own"
+    );
 }

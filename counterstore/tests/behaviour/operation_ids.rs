@@ -9,6 +9,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         an_id_belongs_to_one_limiter_subject_and_cost,
         denials_are_not_remembered_and_admissions_not_for_ever,
         only_a_full_refund_frees_the_id,
+        work_that_fails_after_its_charge_has_drained_can_be_retried,
     ]
 }
 
@@ -73,9 +74,21 @@ async fn only_a_full_refund_frees_the_id(backend: Backend) {
     assert_eq!((again.is_replay(), again.remaining()), (false, 6));
     assert_eq!(
         first.refund(&backend.store).await.unwrap(),
-        Refunded::Repeated
+        Refunded::Lapsed
     );
     receipt.unwrap().settle(&backend.store, 1).await.unwrap();
     assert!(call.take().await.unwrap().is_replay());
     assert_eq!(remaining(api.call("alice")).await, 9);
+}
+
+async fn work_that_fails_after_its_charge_has_drained_can_be_retried(backend: Backend) {
+    let api = limiter(&backend.store, "api", &["10/s burst 20"]);
+    let call = api.call("alice").id("1");
+    let receipt = reserve(call.clone()).await;
+    backend.advance(SECOND).await;
+    assert_eq!(
+        receipt.refund(&backend.store).await.unwrap(),
+        Refunded::Lapsed
+    );
+    assert!(!call.take().await.unwrap().is_replay());
 }
