@@ -35,8 +35,8 @@ pub(crate) struct Route {
 enum Segment {
     /// With its %-escapes decoded.
     Literal(Vec<u8>),
-    /// `{name}`, after a prefix that is usually empty.
-    Parameter { prefix: String },
+    /// `{name}`, after a prefix that is usually empty, and decoded too.
+    Parameter { prefix: Vec<u8> },
     /// `{*name}`.
     Rest,
 }
@@ -106,7 +106,8 @@ impl Route {
                 // `/{code}` is not `/ping`, when the router has a route for each.
                 Segment::Parameter { prefix } => {
                     let has_value = text.len() > prefix.len();
-                    text.starts_with(prefix)
+                    let start = percent_decode_str(text).take(prefix.len());
+                    start.eq(prefix.iter().copied())
                         && routed.map_or(has_value, |routed| routed.contains('{'))
                 }
                 Segment::Rest => return true,
@@ -154,7 +155,7 @@ impl Segment {
         match parameter.filter(|(prefix, name)| is_plain(prefix) && is_plain(name)) {
             Some(("", name)) if name.starts_with('*') => Ok(Self::Rest),
             Some((prefix, name)) if !name.starts_with('*') => Ok(Self::Parameter {
-                prefix: prefix.into(),
+                prefix: percent_decode_str(prefix).collect(),
             }),
             _ => Err(format!(
                 "has `{text}`; a segment may end in one parameter, such as `{{id}}`"

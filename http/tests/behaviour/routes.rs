@@ -76,6 +76,7 @@ async fn a_route_covers_its_template_and_no_other() {
         ("/cards/7", "GET /cards/%37", 429),
         ("/cards/7", "GET /cards/8", 200),
         ("/cards/v{number}", "GET /cards/v2", 429),
+        ("/cards/v{number}", "GET /cards/%762", 429),
         ("/cards/v{number}", "GET /cards/w2", 200),
         ("/cards/{*rest}", "GET /cards/all", 429),
         ("/cards/{*rest}", "GET /cards/7/x", 429),
