@@ -1,7 +1,7 @@
 //! A report, laid out for the template.
 
 use askama::Template;
-use counterstore::stats::{Counts, Point};
+use counterstore::stats::{Counts, Dropped, Point};
 use counterstore::{TimeZone, Timestamp};
 
 use super::report::{Report, total};
@@ -57,6 +57,10 @@ impl<'a> View<'a> {
                 .first()
                 .map_or(0, |endpoint| endpoint.counts.calls),
         }
+    }
+
+    fn has_dropped(&self) -> bool {
+        self.report.instance.dropped != Dropped::default()
     }
 
     fn curve_choices(&self) -> [(i64, &'static str); 5] {

@@ -17,6 +17,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         on_every_backend![the_json_has_the_curve_the_days_the_endpoints_and_the_errors];
     trials.extend(async_tests![
         the_page_keeps_messages_as_text,
+        the_page_warns_of_what_the_store_did_not_take,
         the_link_to_the_json_holds_wherever_the_page_is_mounted,
         the_router_only_reads_and_checks_its_query,
     ]);
@@ -89,6 +90,30 @@ async fn the_page_keeps_messages_as_text() {
         page.header("content-security-policy")
             .starts_with("default-src 'none'")
     );
+}
+
+async fn the_page_warns_of_what_the_store_did_not_take() {
+    let store = still_store();
+    let stats = Stats::builder("a", time_zone("UTC").unwrap());
+    let stats = stats.clock(Arc::new(ManualClock::new(START)));
+    let stats = stats.start(store.clone()).unwrap();
+    let page = stats_router(stats.clone());
+    let warning = "may have lost";
+    assert!(!request("GET /").send(&page).await.body.contains(warning));
+
+    let day = "s1:a:{a}:day:2030-01-01";
+    let in_the_way = store.set_nx_ex(day, b"text", Duration::from_secs(60).into());
+    in_the_way.await.unwrap();
+    for outcome in [Outcome::Failure("no"), Outcome::Denied, Outcome::Denied] {
+        stats.record("GET /", outcome);
+    }
+    // The background write may meet the error first.
+    let _ = stats.flush().await;
+    store.delete(day).await.unwrap();
+    let body = request("GET /").send(&page).await.body;
+    for shown in [warning, "3 calls", "1 failures and 2 denials"] {
+        assert!(body.contains(shown), "{shown}");
+    }
 }
 
 async fn the_link_to_the_json_holds_wherever_the_page_is_mounted() {
