@@ -220,6 +220,9 @@ pub(crate) struct Balance {
     /// Make the service load the allowance again, as after a top-up. The spending stays
     #[arg(long)]
     pub(crate) invalidate: bool,
+    /// Forget the spending too, so that the service starts again from what its database says
+    #[arg(long, conflicts_with = "invalidate")]
+    pub(crate) reset: bool,
     #[command(flatten)]
     pub(crate) service: Service,
 }

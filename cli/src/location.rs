@@ -98,16 +98,3 @@ impl Location {
 pub(crate) async fn empty_store() -> Result<Store, Failure> {
     Ok(counterstore::open("memory://?engine=sharded").await?)
 }
-
-/// Checks as much of `url` as can be without reaching a server or a disk.
-pub(crate) async fn check_url(url: &str) -> counterstore::Result<()> {
-    let location = Location::new(Some(url.into()));
-    let is = |scheme: &&str| location.after_scheme(scheme).is_some();
-    if counterstore::redis::SCHEMES.iter().any(is) {
-        counterstore::redis::RedisStore::builder(url.trim()).map(drop)
-    } else if is(&"sled") {
-        Ok(())
-    } else {
-        counterstore::open(url).await.map(drop)
-    }
-}

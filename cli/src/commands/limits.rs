@@ -46,14 +46,17 @@ pub(super) async fn peek(url: Option<String>, Charge { meters, cost }: Charge) -
 pub(super) async fn reset(url: Option<String>, meters: Meters) -> Done {
     let target = Target::new(url, meters).await?;
     let reset = async |store| Ok(target.limiter(store)?.reset(&target.subject).await?);
-    let reset = target.context.location.visit(reset).await?;
+    Ok(report_reset(target.context.location.visit(reset).await?))
+}
+
+pub(super) fn report_reset(reset: bool) -> Report {
     let text = match reset {
         true => "reset",
         false => "nothing to reset: there is no usage under this subject, name, period and zone",
     };
-    Ok(Report::new(json!({ "reset": reset }))
+    Report::new(json!({ "reset": reset }))
         .text(text)
-        .refused_unless(reset))
+        .refused_unless(reset)
 }
 
 /// One subject's meters, named by options or by a rule.

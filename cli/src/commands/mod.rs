@@ -35,7 +35,7 @@ pub(crate) async fn run(Args { store, command, .. }: Args) -> Done {
             transfer::export(Location::new(store), &prefix.unwrap_or_default()).await
         }
         Command::Import(options) => transfer::import(Location::new(store), options).await,
-        Command::Check { rules } => rules::check(&rules).await,
+        Command::Check { rules } => rules::check(&rules),
         Command::Completions { shell } => Ok(completions(shell)),
     }
 }

@@ -16,6 +16,9 @@ pub(super) async fn run(url: Option<String>, balance: Balance) -> Done {
             .period(balance.period.into())
             .time_zone(zone.clone())
             .build(store, |_, _| async { Err::<Allowance, _>("not loaded") })?;
+        if balance.reset {
+            return Ok(limits::report_reset(quota.reset(&balance.subject).await?));
+        }
         let loaded = match quota.call(&balance.subject).peek().await {
             Err(error) if error.kind() == ErrorKind::LoadFailed => None,
             decision => Some(decision?),

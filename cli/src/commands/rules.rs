@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Done;
 use crate::args::Service;
 use crate::failure::Failure;
-use crate::location::{Location, check_url, empty_store};
+use crate::location::{Location, empty_store};
 use crate::report::Report;
 use crate::text::printable;
 
@@ -56,16 +56,8 @@ pub(super) async fn address(
     Ok((limiter.name().into(), limiter.rates().collect(), subject))
 }
 
-pub(super) async fn check(path: &Path) -> Done {
+pub(super) fn check(path: &Path) -> Done {
     let rules = Rules::load(path)?;
-    if let Some(url) = rules.store() {
-        check_url(url).await.map_err(|error| {
-            Failure::new(
-                &error,
-                &format!("{}: store: {}", path.display(), error.message()),
-            )
-        })?;
-    }
     let explanations = rules.explain();
     let as_json = |Explanation { kind, name, text }: &Explanation| json!({ "kind": kind, "name": name, "text": text });
     let json: Vec<_> = explanations.iter().map(as_json).collect();

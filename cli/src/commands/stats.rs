@@ -13,7 +13,7 @@ use super::Done;
 use super::rules::Context;
 use crate::args::Days;
 use crate::report::Report;
-use crate::text::{local_time, table};
+use crate::text::{local_time, printable, table};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -23,6 +23,12 @@ struct Row {
     endpoint: String,
     #[serde(flatten)]
     counts: Counts,
+}
+
+#[derive(Serialize)]
+struct Unused<'a> {
+    rule: &'a str,
+    route: String,
 }
 
 pub(super) async fn counts(url: Option<String>, days: Days) -> Done {
@@ -48,8 +54,13 @@ pub(super) async fn counts(url: Option<String>, days: Days) -> Done {
         .first()
         .map_or((0.0, 0), |point| (point.average, point.peak));
 
-    let report =
-        Report::new(json!({ "endpoints": rows, "qps": { "average": average, "peak": peak } }));
+    let called: Vec<_> = rows.iter().map(|row| &row.endpoint).collect();
+    let unused = context.rules.iter();
+    let unused = unused.flat_map(|rules| rules.unused_routes(&called));
+    let unused: Vec<_> = unused.map(|(rule, route)| Unused { rule, route }).collect();
+
+    let qps = json!({ "average": average, "peak": peak });
+    let report = Report::new(json!({ "endpoints": rows, "qps": qps, "unused_routes": unused }));
     if rows.is_empty() {
         return Ok(report.remark(nothing("calls", &days.name, &dates)));
     }
@@ -63,11 +74,18 @@ pub(super) async fn counts(url: Option<String>, days: Days) -> Done {
         [date.to_string(), endpoint, calls, failures, denials]
     };
     let headings = ["DATE", "ENDPOINT", "CALLS", "FAILURES", "DENIALS"];
-    Ok(report
+    let report = report
         .text(table(headings, rows.into_iter().map(cells)))
         .text(format!(
             "\nQPS in the last minute: {average:.2} on average, {peak} at the peak"
-        )))
+        ));
+    let warning = |Unused { rule, route }| {
+        printable(format!(
+            "note: the rule {rule:?} names {route}, which is none of these endpoints; \
+             if it has been called, check its spelling"
+        ))
+    };
+    Ok(unused.into_iter().map(warning).fold(report, Report::text))
 }
 
 pub(super) async fn errors(url: Option<String>, days: Days, endpoint: Option<String>) -> Done {

@@ -13,6 +13,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         one_user_is_looked_up_and_reset_by_the_rules_file,
         a_balance_is_shown_and_loaded_again,
         statistics_and_errors_are_shown,
+        statistics_point_out_a_misspelt_route,
     ];
     trials.extend(plain_tests![
         check_explains_each_rule_or_names_the_line,
@@ -106,6 +107,9 @@ fn a_balance_is_shown_and_loaded_again(shell: Shell) {
     shell.run("quota alice --name sms --invalidate", 0);
     shell.run("quota alice --name sms", 1);
     assert_eq!(spend(500, 1), 469);
+    shell.run("quota alice --name sms --reset", 0);
+    shell.run("quota alice --name sms --reset", 1);
+    assert_eq!(spend(500, 1), 499);
 }
 
 fn statistics_and_errors_are_shown(shell: Shell) {
@@ -136,6 +140,26 @@ fn statistics_and_errors_are_shown(shell: Shell) {
     );
 }
 
+fn statistics_point_out_a_misspelt_route(shell: Shell) {
+    as_service(&shell, async |store| {
+        let stats = Stats::builder(DEFAULT_NAME, shell.zone()).start(store)?;
+        for endpoint in ["POST /cards", "PUT /cards/{card}", "(unmatched)"] {
+            stats.record(endpoint, Outcome::Success);
+        }
+        stats.flush().await
+    });
+    let routes = "['POST /crads', 'PUT /cards/{id}', '/cards', '/cards/{*rest}']";
+    let rules = format!("[[duplicate]]\nname = 'clicks'\nroute = {routes}");
+    shell.write("rules.toml", rules);
+    shell
+        .run("stats --rules rules.toml", 0)
+        .prints("\"clicks\" names POST /crads");
+    assert_eq!(
+        shell.run("stats --rules rules.toml --json", 0).json()["unused_routes"],
+        json!([{"rule": "clicks", "route": "POST /crads"}])
+    );
+}
+
 fn check_explains_each_rule_or_names_the_line() {
     let shell = Shell::new();
     write_rules(&shell);
@@ -153,11 +177,17 @@ fn check_explains_each_rule_or_names_the_line() {
         .run("check rules.toml", 2)
         .remarks("line 5")
         .remarks("100/24h");
-    shell.write(
-        "rules.toml",
-        format!("store = 'reddis://db'\ntime_zone = 'UTC'{LIMITS}"),
-    );
-    shell.run("check rules.toml", 2).remarks("reddis://");
+    for (url, cause) in [
+        ("reddis://db", "reddis://"),
+        ("sled://db?durabilty=periodic", "durability"),
+    ] {
+        let rules = format!("store = '{url}'\ntime_zone = 'UTC'{LIMITS}");
+        shell.write("rules.toml", rules);
+        shell
+            .run("check rules.toml", 2)
+            .remarks("line 1")
+            .remarks(cause);
+    }
 }
 
 fn a_wrong_rule_or_part_is_named() {

@@ -38,7 +38,10 @@ impl Logins {
     }
 }
 
-/// Names the user for the limits. It turns nobody away, so that wrong guesses are limited too.
+/// Names the user for the limits, and leaves turning anyone away to the handlers.
+///
+/// These passwords are too long to guess. Ones that people choose need a limit by address in a
+/// layer that runs before this one.
 pub(crate) async fn identify(State(logins): State<Logins>, mut request: Request) -> Request {
     if let Some(user) = logins.user(request.headers()) {
         request.extensions_mut().insert(user);

@@ -63,15 +63,10 @@ pub(super) fn rules(written: RulesBuilder) -> Checked<Rules> {
     }
     let limits = (0..rules.limits.len()).map(|index| ("limit", index));
     let tables = limits.chain((0..rules.duplicates.len()).map(|index| ("duplicate", index)));
-    for (rule, (table, index)) in all(&rules).zip(tables) {
+    for (rule, (table, index)) in rules.all().zip(tables) {
         fits_one_call(rule, &rules).map_err(within(table, index))?;
     }
     Ok(rules)
-}
-
-fn all(rules: &Rules) -> impl Iterator<Item = &Rule> {
-    let limits = rules.limits.iter().map(|limit| &limit.rule);
-    limits.chain(rules.duplicates.iter().map(|duplicate| &duplicate.rule))
 }
 
 fn clients(written: &RulesBuilder) -> Checked<Clients> {
@@ -161,7 +156,7 @@ fn duplicate(written: DuplicateRule, earlier: &Rules) -> Checked<Duplicate> {
 }
 
 fn rule(draft: Draft, earlier: &Rules) -> Checked<Rule> {
-    let so_far: usize = all(earlier).map(|rule| 1 + rule.routes.len()).sum();
+    let so_far: usize = earlier.all().map(|rule| 1 + rule.routes.len()).sum();
     if so_far + 1 + draft.routes.len() > MAX_RULES_AND_ROUTES {
         let message = format!(
             "there may be at most {MAX_RULES_AND_ROUTES} rules and routes; cover several with `{{*rest}}`"
@@ -177,7 +172,10 @@ fn rule(draft: Draft, earlier: &Rules) -> Checked<Rule> {
         (None, Some(route)) => route[..route.floor_char_boundary(MAX_NAME_BYTES)].into(),
         (None, None) => "duplicates".into(),
     };
-    if all(earlier).any(|other| other.name.eq_ignore_ascii_case(&name)) {
+    if earlier
+        .all()
+        .any(|other| other.name.eq_ignore_ascii_case(&name))
+    {
         let message = format!("two rules are called {name:?}; give this one another `name`");
         return Err(mistake("name", 0, message));
     }
@@ -229,8 +227,9 @@ fn rates_work(rule: &Rule, zone: Option<&TimeZone>) -> Checked<()> {
 fn fits_one_call(rule: &Rule, rules: &Rules) -> Checked<()> {
     let rates_on = |route: Option<&Route>| -> usize {
         let covers = |other: &Route| route.is_some_and(|route| other.covers(route));
-        let matching =
-            all(rules).filter(|other| other.routes.is_empty() || other.routes.iter().any(covers));
+        let matching = rules
+            .all()
+            .filter(|other| other.routes.is_empty() || other.routes.iter().any(covers));
         matching.map(|other| other.rates.len()).sum()
     };
     let most = rule.routes.iter().map(|route| rates_on(Some(route))).max();

@@ -135,6 +135,37 @@ impl Rules {
         Ok(subject.as_str().into())
     }
 
+    /// Each rule's name and route that covers none of `endpoints`, as a misspelt route would not.
+    ///
+    /// An endpoint is a method and a template, such as `GET /links/{id}`. Statistics list those
+    /// that were called, and a test can list all of the router's.
+    ///
+    /// ```
+    /// let rules: counterstore_http::Rules = r#"
+    ///     [[duplicate]]
+    ///     name = "clicks"
+    ///     route = ["POST /crads", "PUT /cards/{id}"]
+    /// "#.parse()?;
+    ///
+    /// let unused = rules.unused_routes(&["POST /cards", "PUT /cards/{card}"]);
+    /// assert_eq!(unused, [("clicks", "POST /crads".to_owned())]);
+    /// # Ok::<(), counterstore::Error>(())
+    /// ```
+    pub fn unused_routes(&self, endpoints: &[impl AsRef<str>]) -> Vec<(&str, String)> {
+        let parse = |endpoint: &_| Route::parse(AsRef::as_ref(endpoint)).ok();
+        let endpoints: Vec<_> = endpoints.iter().filter_map(parse).collect();
+        self.all()
+            .flat_map(|rule| rule.routes.iter().map(|route| (rule.name.as_str(), route)))
+            .filter(|(_, route)| !endpoints.iter().any(|endpoint| route.covers(endpoint)))
+            .map(|(name, route)| (name, route.to_string()))
+            .collect()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Rule> {
+        let limits = self.limits.iter().map(|limit| &limit.rule);
+        limits.chain(self.duplicates.iter().map(|duplicate| &duplicate.rule))
+    }
+
     fn limit(&self, name: &str) -> Result<&Limit> {
         let named = |limit: &&Limit| limit.rule.name.eq_ignore_ascii_case(name.trim());
         self.limits.iter().find(named).ok_or_else(|| {
