@@ -79,11 +79,7 @@ pub enum Time {
     /// It stands still until the suite moves it, and cannot go back.
     ForwardOnly,
     /// It runs by itself. The suite waits, and judges each call by when it started and ended.
-    Real {
-        /// Whether deadlines are kept and reported to the millisecond. If not, as on Redis 6.2,
-        /// whose clock moves during a script, they may be off by 1 ms plus the length of a call.
-        exact_deadlines: bool,
-    },
+    Real,
 }
 
 /// Something that not every fixture can do.

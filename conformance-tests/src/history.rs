@@ -68,7 +68,7 @@ pub(crate) async fn check(handles: &[Session]) -> Check {
         events.extend(run_client(t.clone(), CLIENTS, vec![last_look], stamps, false).await?);
         events.sort_by_key(|event| event.started);
 
-        if !can_follow(&t, &model, 0, &events.iter().collect::<Vec<_>>()) {
+        if !can_follow(&model, 0, &events.iter().collect::<Vec<_>>()) {
             return Err(unexplained(&t, &events));
         }
     }
@@ -80,7 +80,7 @@ async fn set_up(t: &Session, model: &mut Model) -> Check<Vec<Call<'static>>> {
     let first = Call::of([charge("m", hourly(4), 1, 1), incr("a", 3, HOUR)]);
     let reply = t.apply(first.clone()).await?;
     let (ticket, until) = (ticket_of(&reply.outcomes[0])?, reply.now + HOUR_MS);
-    compare(t, &first, &model.apply(&first, reply.now), &Ok(reply))?;
+    compare(&first, &model.apply(&first, reply.now), &Ok(reply))?;
     let load = Grant::Load {
         lease: 1,
         granted: 2,
@@ -145,7 +145,7 @@ async fn run_client(
 }
 
 /// Whether `pending` can be put in an order that carries on from `model` at `now`.
-fn can_follow(t: &Session, model: &Model, now: UnixMillis, pending: &[&Event]) -> bool {
+fn can_follow(model: &Model, now: UnixMillis, pending: &[&Event]) -> bool {
     let Some(first_end) = pending.iter().map(|event| event.ended).min() else {
         return true;
     };
@@ -156,8 +156,8 @@ fn can_follow(t: &Session, model: &Model, now: UnixMillis, pending: &[&Event]) -
         }
         let mut model = model.clone();
         let rest = [&pending[..index], &pending[index + 1..]].concat();
-        compare(t, &event.call, &model.apply(&event.call, at), &event.result).is_ok()
-            && can_follow(t, &model, at, &rest)
+        compare(&event.call, &model.apply(&event.call, at), &event.result).is_ok()
+            && can_follow(&model, at, &rest)
     })
 }
 

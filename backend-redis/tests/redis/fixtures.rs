@@ -129,9 +129,7 @@ impl Fixture for RealTime {
     }
 
     fn time(&self) -> Time {
-        Time::Real {
-            exact_deadlines: true,
-        }
+        Time::Real
     }
 
     fn abilities(&self) -> &[Ability] {

@@ -83,14 +83,12 @@ async fn one_reply_shows_exactly_the_keys_live_at_its_time(t: Session) -> Check 
         let reply = t.apply(Call::of(reads)).await?;
         for (deadline, outcome) in (created + 1..).zip(&reply.outcomes) {
             let live = reply.now < deadline;
-            let too_close =
-                (reply.now - t.slack() < deadline) != (reply.now + t.slack() < deadline);
             let expected = format!(
                 "live: {live}, at {} with the deadline {deadline}",
                 reply.now
             );
             ensure(
-                too_close || live == (*outcome != Outcome::Record(None)),
+                live == (*outcome != Outcome::Record(None)),
                 &expected,
                 outcome,
             )?;

@@ -87,7 +87,7 @@ impl Case {
         self.needs
             .iter()
             .find_map(|need| match (need, fixture.time()) {
-                (Need::SetClock | Need::StepBack, Time::Real { .. }) => {
+                (Need::SetClock | Need::StepBack, Time::Real) => {
                     Some("the store's clock cannot be set".into())
                 }
                 (Need::StepBack, Time::ForwardOnly) => {

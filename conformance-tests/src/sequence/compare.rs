@@ -8,14 +8,8 @@ use crate::call::Call;
 use crate::contract;
 use crate::failure::{Check, Failure};
 use crate::model::{Answer, OPAQUE};
-use crate::session::Session;
 
-pub(crate) fn compare(
-    session: &Session,
-    call: &Call<'_>,
-    expected: &Answer<Reply>,
-    actual: &Result<Reply>,
-) -> Check {
+pub(crate) fn compare(call: &Call<'_>, expected: &Answer<Reply>, actual: &Result<Reply>) -> Check {
     let (expected, actual) = match (expected, actual) {
         (Ok(expected), Ok(actual)) => (expected, actual),
         (Err(kind), Err(error)) if *kind == error.kind() && !error.outcome_unknown() => {
@@ -44,10 +38,7 @@ pub(crate) fn compare(
     {
         let (mut wanted, mut found) = (expected.clone(), without_opaque_bytes(actual));
         let deadlines = (take_deadline(&mut wanted), take_deadline(&mut found));
-        let sentence = match (
-            wanted == found,
-            session.is_same_deadline(deadlines.0, deadlines.1),
-        ) {
+        let sentence = match (wanted == found, deadlines.0 == deadlines.1) {
             (true, true) => continue,
             (true, false) if is_opaque(actual) => contract::FORMAT,
             (true, false) => contract::KEEPS_DEADLINE,

@@ -15,22 +15,6 @@ use crate::failure::{Check, Failure, ensure};
 use crate::model::Model;
 use crate::session::Session;
 
-/// How long before a deadline a store with inexact ones is left alone.
-const WIDE_BERTH_MS: i64 = 4;
-
-/// Why a sequence ends early.
-pub(super) enum Stop {
-    Failed(Failure),
-    /// An inexact deadline fell within a call, so the model cannot know what the store holds.
-    TooCloseToCall,
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
 pub(super) struct Judge {
     pub(super) session: Session,
     pub(super) model: Model,
@@ -58,14 +42,7 @@ impl Judge {
     }
 
     /// Returns the store's reply, or `None` for an error that the model shares.
-    pub(super) async fn apply(
-        &mut self,
-        call: Call<'_>,
-        shortcut: bool,
-    ) -> Result<Option<Reply>, Stop> {
-        while let Some(deadline) = self.unsure_deadline(&call, self.now, self.now + WIDE_BERTH_MS) {
-            self.go_to(deadline + 1).await?;
-        }
+    pub(super) async fn apply(&mut self, call: Call<'_>, shortcut: bool) -> Check<Option<Reply>> {
         let (session, started) = (&self.session, Instant::now());
         let actual = if shortcut && !session.is_real_time() {
             session.note(format_args!("by named method or synchronously: {call:?}"));
@@ -79,12 +56,8 @@ impl Judge {
             Ok(reply) => (self.check_time(reply.now, started)?, reply.now),
             Err(_) => (self.now, session.now().await?),
         };
-        if self.unsure_deadline(&call, earliest, latest).is_some() {
-            return Err(Stop::TooCloseToCall);
-        }
         self.now = latest;
-        let judge =
-            |model: &mut Model, now| compare(session, &call, &model.apply(&call, now), &actual);
+        let judge = |model: &mut Model, now| compare(&call, &model.apply(&call, now), &actual);
         if !(earliest..latest).any(|now| judge(&mut self.model.clone(), now).is_ok()) {
             judge(&mut self.model, latest)?;
         }
@@ -103,29 +76,14 @@ impl Judge {
                 .filter(|key| key.starts_with(prefix))
                 .collect()
         };
-        let surely = live_at(latest + self.session.slack());
-        let perhaps = live_at(earliest - self.session.slack());
+        let surely = live_at(latest);
+        let perhaps = live_at(earliest);
         if surely.iter().all(|key| listed.contains(key))
             && listed.iter().all(|key| perhaps.contains(key))
         {
             return Ok(());
         }
         Err(Failure::mismatch(surely, listed).breaking(contract::LISTING))
-    }
-
-    /// A deadline of one of the call's keys that an inexact store may place within the span.
-    fn unsure_deadline(
-        &self,
-        call: &Call<'_>,
-        from: UnixMillis,
-        to: UnixMillis,
-    ) -> Option<UnixMillis> {
-        let slack = Some(self.session.slack()).filter(|slack| *slack > 0)?;
-        let keys = call.keys();
-        let deadlines = self.model.deadlines().filter(|(key, _)| keys.contains(key));
-        deadlines
-            .filter_map(|(_, end)| end)
-            .find(|end| (from - slack..=to + slack).contains(end))
     }
 
     /// Checks that the store's clock can have read `now` since `started`.

@@ -5,7 +5,7 @@ use counterstore_core::{Outcome, UnixMillis};
 use super::HORIZON;
 use super::compare::opaque_bytes;
 use super::intent::{Move, Plan, Request, Step};
-use super::judge::{Judge, Stop};
+use super::judge::Judge;
 use super::resolve::{Resolver, records};
 use crate::Time;
 use crate::call::{Call, get, restore};
@@ -24,10 +24,7 @@ pub(super) async fn play(session: Session, plan: &Plan) -> Check {
         keys: Vec::new(),
         last_with_id: None,
     };
-    match player.play().await {
-        Ok(()) | Err(Stop::TooCloseToCall) => Ok(()),
-        Err(Stop::Failed(failure)) => Err(failure),
-    }
+    player.play().await
 }
 
 struct Player<'p> {
@@ -40,7 +37,7 @@ struct Player<'p> {
 }
 
 impl Player<'_> {
-    async fn play(&mut self) -> Result<(), Stop> {
+    async fn play(&mut self) -> Check {
         for step in &self.plan.steps {
             match step {
                 Step::Apply(request) => self.apply(request).await?,
@@ -57,7 +54,7 @@ impl Player<'_> {
         self.read_everything().await
     }
 
-    async fn apply(&mut self, request: &Request) -> Result<(), Stop> {
+    async fn apply(&mut self, request: &Request) -> Check {
         let now = self.judge.now;
         let records = records(request, now);
         let call = self
@@ -73,7 +70,7 @@ impl Player<'_> {
         Ok(())
     }
 
-    async fn copy(&mut self, from: &str, to: &str) -> Result<(), Stop> {
+    async fn copy(&mut self, from: &str, to: &str) -> Check {
         let reply = self.judge.apply(get(from).into(), false).await?;
         if let Some(Outcome::Record(Some(record))) =
             reply.and_then(|mut reply| reply.outcomes.pop())
@@ -90,7 +87,7 @@ impl Player<'_> {
     }
 
     /// Finds writes that no later step happened to look at.
-    async fn read_everything(&mut self) -> Result<(), Stop> {
+    async fn read_everything(&mut self) -> Check {
         self.keys.sort();
         self.keys.dedup();
         let reads: Vec<_> = self.keys.iter().map(|key| get(key)).collect();
@@ -129,7 +126,7 @@ impl Player<'_> {
             }
         };
         match self.judge.session.context.time {
-            Time::Real { .. } => wanted.clamp(now, now + LONGEST_WAIT_MS),
+            Time::Real => wanted.clamp(now, now + LONGEST_WAIT_MS),
             _ if wanted > HORIZON => now,
             Time::ForwardOnly => wanted.max(now),
             // Whether an expired key comes back depends on whether it was reclaimed yet.

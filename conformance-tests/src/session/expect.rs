@@ -90,19 +90,12 @@ impl Session {
         expected: impl Into<Option<UnixMillis>>,
     ) -> Check {
         let (expected, actual) = (expected.into(), self.read(key).await?.expires_at);
-        match self.is_same_deadline(actual, expected) {
+        match actual == expected {
             true => Ok(()),
             false => Err(Failure::wanted(
                 &format!("the deadline {expected:?}"),
                 actual,
             )),
-        }
-    }
-
-    pub(crate) fn is_same_deadline(&self, a: Option<UnixMillis>, b: Option<UnixMillis>) -> bool {
-        match (a, b) {
-            (Some(a), Some(b)) => a.abs_diff(b) <= self.slack().cast_unsigned(),
-            _ => a == b,
         }
     }
 

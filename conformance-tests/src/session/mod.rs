@@ -6,8 +6,7 @@ mod shortcut;
 mod time;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use counterstore_core::bounds::MAX_OPS;
 use counterstore_core::{List, ManualClock, Reply, Result};
@@ -64,7 +63,6 @@ pub(crate) struct Session {
     pub(crate) context: Arc<Context>,
     clock: ManualClock,
     prefix: String,
-    longest_call_ms: Arc<AtomicI64>,
 }
 
 impl Session {
@@ -78,7 +76,6 @@ impl Session {
             prefix: context.unused_prefix(),
             context,
             clock,
-            longest_call_ms: Arc::default(),
         })
     }
 
@@ -87,7 +84,6 @@ impl Session {
         self.context.transcript.clear();
         Self {
             prefix: self.context.unused_prefix(),
-            longest_call_ms: Arc::default(),
             ..self.clone()
         }
     }
@@ -176,10 +172,7 @@ impl Session {
         let call = call.into();
         let keys = self.keys_of(&call);
         let call = call.with_keys(&keys);
-        let started = Instant::now();
         let result = self.store.apply(call.list()?).await;
-        let took = started.elapsed().as_millis() as i64;
-        self.longest_call_ms.fetch_max(took, Ordering::Relaxed);
         self.context.transcript.tick();
         result
     }

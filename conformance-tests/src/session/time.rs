@@ -1,6 +1,5 @@
 //! Moving a settable clock, or waiting for a real one.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use counterstore_core::{Clock, UnixMillis};
@@ -18,7 +17,7 @@ const LONGEST_LAG: Duration = Duration::from_secs(10);
 
 impl Session {
     pub(crate) fn is_real_time(&self) -> bool {
-        matches!(self.context.time, Time::Real { .. })
+        self.context.time == Time::Real
     }
 
     pub(crate) async fn now(&self) -> Check<UnixMillis> {
@@ -28,22 +27,11 @@ impl Session {
         }
     }
 
-    /// By how many milliseconds a deadline that was set or read so far may be off.
-    pub(crate) fn slack(&self) -> i64 {
-        match self.context.time {
-            // One for the store, and one for the part of a millisecond that timing a call drops.
-            Time::Real {
-                exact_deadlines: false,
-            } => 2 + self.longest_call_ms.load(Ordering::Relaxed),
-            _ => 0,
-        }
-    }
-
-    /// Moves a settable clock to exactly `instant`, or waits until a real one is surely there.
+    /// Moves a settable clock to exactly `instant`, or waits until a real one is there.
     pub(crate) async fn go_to(&self, instant: UnixMillis) -> Check {
         self.note(format_args!("the clock goes to {instant}"));
         if self.is_real_time() {
-            return self.wait_until(instant + self.slack()).await;
+            return self.wait_until(instant).await;
         }
         self.clock.set(instant);
         Ok(self.site.set_clock(instant).await?)

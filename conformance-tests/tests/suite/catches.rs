@@ -233,9 +233,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         }
     };
     let settable = WITH_A_SETTABLE_CLOCK.iter().map(catching(Time::Settable));
-    settable.chain(IN_REAL_TIME.iter().map(catching(Time::Real {
-        exact_deadlines: true,
-    })))
+    settable.chain(IN_REAL_TIME.iter().map(catching(Time::Real)))
 }
 
 /// The report of a case that has to fail.

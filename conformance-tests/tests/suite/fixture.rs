@@ -23,7 +23,7 @@ impl Fixture for Map {
 
     async fn open(&self, clock: ManualClock) -> Setup<(Store, Driver)> {
         let clock: Arc<dyn Clock> = match self.time {
-            Time::Real { .. } => Arc::new(SystemClock),
+            Time::Real => Arc::new(SystemClock),
             _ => Arc::new(clock),
         };
         let driver = Driver {

@@ -17,18 +17,7 @@ fn main() -> ExitCode {
     let honest = |time| Map { time, bug: None };
     Suite::new()
         .fixture("honest", honest(Time::Settable))
-        .fixture(
-            "honest_in_real_time",
-            honest(Time::Real {
-                exact_deadlines: true,
-            }),
-        )
-        .fixture(
-            "honest_with_slack",
-            honest(Time::Real {
-                exact_deadlines: false,
-            }),
-        )
+        .fixture("honest_in_real_time", honest(Time::Real))
         .trials(catches::trials())
         .trials(reports::trials())
         .trials(reach::trials())

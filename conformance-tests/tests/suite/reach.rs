@@ -70,9 +70,7 @@ fn sequences_meet_every_outcome() {
 
 fn a_shared_store_is_left_as_it_was() {
     let watcher = watch(
-        Time::Real {
-            exact_deadlines: true,
-        },
+        Time::Real,
         "expiry::every_creating_write_sets_the_expiry_it_names",
     );
     let drivers = watcher.drivers.lock();

@@ -80,9 +80,7 @@ impl Fixture for Remote {
     }
 
     fn time(&self) -> Time {
-        Time::Real {
-            exact_deadlines: true,
-        }
+        Time::Real
     }
 
     fn unavailable(&self) -> Option<String> {
