@@ -97,10 +97,12 @@ impl Watch {
         while self.views.len() < count && self.newest(None).is_none() {
             self.hear().await;
         }
+        let first = self.newest(None).cloned();
         let until = Instant::now() + grace;
         while self.views.len() < count && timeout_at(until, self.hear()).await.is_ok() {}
-        match self.newest(None) {
-            Some(view) => Ok(view.clone()),
+        match self.newest(None).cloned().or(first) {
+            Some(view) => Ok(view),
+            // Every sentinel has reported an error.
             None => self.views[&0].clone(),
         }
     }

@@ -1,6 +1,9 @@
 //! Finding and following the primary.
 
+use std::time::Duration;
+
 use counterstore_core::{CounterStore, ErrorKind};
+use counterstore_redis::RedisStore;
 use counterstore_test_support::{
     Certificates, RedisSentinel, RedisServer, soak, wait_until, why_no_redis,
 };
@@ -13,6 +16,7 @@ trials![why_no_redis();
     a_failover_is_followed_while_the_old_primary_still_takes_writes,
     a_killed_primary_is_replaced,
     a_sentinel_that_missed_the_failover_is_outvoted,
+    a_sentinel_that_answers_and_then_dies_causes_no_panic,
     sentinels_take_tls_and_a_login_of_their_own,
 ];
 
@@ -96,8 +100,22 @@ async fn a_sentinel_that_missed_the_failover_is_outvoted() {
 
     // Nor does it win by being the last one left.
     current.sentinel_mut().stop();
-    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    tokio::time::sleep(Duration::from_millis(300)).await;
     assert_eq!(store.incr_with_ttl("k", 1, HOUR).await.unwrap().value, 2);
+}
+
+async fn a_sentinel_that_answers_and_then_dies_causes_no_panic() {
+    let (silent, mut group) = (RedisServer::start(), RedisSentinel::start());
+    silent.pause();
+    let url = url(&group).replace("://", &format!("://{},", silent.address()));
+    let connecting = tokio::spawn(RedisStore::builder(&url).unwrap().connect());
+    // The store has heard from one, and gives the other a second.
+    tokio::time::sleep(Duration::from_millis(400)).await;
+    group.sentinel_mut().stop();
+    // A slow machine may have heard from neither.
+    if let Err(error) = connecting.await.expect("connecting does not panic") {
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+    }
 }
 
 async fn sentinels_take_tls_and_a_login_of_their_own() {
