@@ -52,6 +52,11 @@ impl Connection {
 
     /// Where to append packed commands. They leave during [`next_reply`](Self::next_reply).
     pub(crate) fn outgoing(&mut self) -> &mut Vec<u8> {
+        // Under steady load a slow socket never catches up, so the buffer would never be cleared.
+        if self.written > self.outgoing.len() / 2 {
+            self.outgoing.drain(..self.written);
+            self.written = 0;
+        }
         &mut self.outgoing
     }
 
@@ -220,4 +225,27 @@ impl Dialer {
 
 pub(crate) fn no_answer(server: &Address, limit: Duration) -> Error {
     unavailable(format!("Redis at {server} did not answer within {limit:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[test]
+    fn a_socket_that_never_catches_up_keeps_only_what_is_unsent() {
+        let (socket, mut server) = tokio::io::duplex(100);
+        let mut connection = Connection::new(&Address::Unix("test".into()), socket);
+        connection.outgoing().extend([0; 100]);
+        for round in 0..200 {
+            connection.outgoing().extend([round + 1; 100]);
+            assert!(connection.next_reply().now_or_never().is_none());
+            let mut received = [0; 100];
+            let read = server.read_exact(&mut received).now_or_never();
+            assert_eq!((read.unwrap().unwrap(), received), (100, [round; 100]));
+        }
+        assert!(connection.outgoing.len() <= 400);
+    }
 }

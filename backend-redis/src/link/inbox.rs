@@ -12,6 +12,8 @@ use crate::unavailable;
 use crate::wire::charges::MAX_CHARGES;
 
 const MAX_WAITING: usize = 65_536;
+/// As much [weight](Request::weight) as 1 GiB of values has.
+const MAX_WAITING_WEIGHT: usize = 1 << 18;
 
 /// The most [weight](Request::weight) sent at a time, unless one list has more. It bounds how long
 /// a script holds the server, and lets the client prepare one round while the server runs another.
@@ -103,9 +105,10 @@ impl Queue {
     fn refusal(&self) -> Option<Error> {
         if self.closed {
             Some(unavailable("the store is closed"))
-        } else if self.waiting.len() >= MAX_WAITING {
+        } else if self.waiting.len() >= MAX_WAITING || self.weight >= MAX_WAITING_WEIGHT {
             Some(unavailable(format!(
-                "{MAX_WAITING} calls are already waiting for Redis"
+                "{} calls are already waiting for Redis",
+                self.waiting.len()
             )))
         } else {
             self.outage.clone()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use counterstore_core::{CounterStore, ErrorKind};
+use counterstore_core::{CounterStore, ErrorKind, List, Op};
 use counterstore_test_support::{FaultProxy, RedisServer, soak, wait_until, why_no_redis};
 use futures_util::FutureExt;
 
@@ -23,6 +23,7 @@ trials![why_no_redis();
     a_stalled_server_ends_a_call_by_its_deadline_then_fails_fast,
     calls_that_gave_up_are_not_sent_later,
     the_queue_is_bounded,
+    the_size_of_the_queue_is_bounded,
     a_connection_cut_while_idle_costs_no_call,
     running_out_of_memory_keeps_the_books,
     a_primary_that_turns_replica_is_refused_until_it_is_back,
@@ -192,6 +193,21 @@ async fn the_queue_is_bounded() {
     let error = together([flood]).await.remove(0).unwrap_err();
     assert_mentions(&error, "65536 calls are already waiting");
     assert!(!error.outcome_unknown());
+}
+
+async fn the_size_of_the_queue_is_bounded() {
+    let server = RedisServer::start();
+    let store = connect(&server.url()).await;
+    server.pause();
+    let flood = async move {
+        let ops: Vec<_> = (0..256).map(|_| Op::Get { key: "k" }).collect();
+        let list = List::new(&ops).unwrap();
+        (0..1100)
+            .find_map(|_| store.apply(list).now_or_never())
+            .expect("a call is refused")
+    };
+    let error = together([flood]).await.remove(0).unwrap_err();
+    assert_mentions(&error, "1024 calls are already waiting");
 }
 
 async fn a_connection_cut_while_idle_costs_no_call() {
