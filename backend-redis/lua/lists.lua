@@ -4,7 +4,10 @@
 -- ARGV[1]  the lists, as wire/lists.rs packs them
 -- Reply    `now`, then for each list a status and a string: its outcomes, or the key of its fault
 
-local RAN, REPLAYED = 0, 255
+local RAN, PUT_OFF, REPLAYED = 0, 254, 255
+
+-- The client cannot know how much a read returns. Lists after this many bytes of reply do not run.
+local reply_room = 2 ^ 20
 
 local function run_list(at, count, dry_run, id)
   local ttl, fingerprint
@@ -42,7 +45,10 @@ local replies, at = { pack('<d', now) }, 1
 while at <= #input do
   local size, count, dry_run, id, body = scan('<I4HBH', input, at)
   journaled = 0
-  local finished, status, text = pcall(run_list, body, count, dry_run, id)
+  local finished, status, text = true, PUT_OFF, ''
+  if reply_room > 0 then
+    finished, status, text = pcall(run_list, body, count, dry_run, id)
+  end
   if not finished then
     if type(status) ~= 'number' then
       error(status, 0)
@@ -51,7 +57,7 @@ while at <= #input do
     text = KEYS[subject]
   end
   replies[#replies + 1] = pack('<BI4c0', status, #text, text)
-  at = at + size
+  at, reply_room = at + size, reply_room - #text
 end
 commit()
 return table.concat(replies)

@@ -131,7 +131,11 @@ impl Flight {
         if self.positions.is_empty() {
             let mut replies = replies::split(packed);
             for request in &mut self.requests {
-                request.answer(Answer::List(replies.next().ok_or_else(unexpected_reply)?));
+                let reply = replies.next().ok_or_else(unexpected_reply)?;
+                request.answer(match reply.was_put_off() {
+                    true => Answer::Retry(Retry::Alone),
+                    false => Answer::List(reply),
+                });
             }
             return Ok(());
         }

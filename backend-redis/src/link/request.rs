@@ -42,7 +42,7 @@ pub(crate) enum Answer {
 #[derive(Clone, Debug)]
 pub(crate) enum Retry {
     Unchanged,
-    /// The refusal may have been about another list in the batch.
+    /// The batch had no room for it, or was refused for what may be another list's fault.
     Alone,
     /// The script for lone charges cannot take this one.
     AsList,

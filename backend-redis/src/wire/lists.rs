@@ -26,7 +26,6 @@ pub(crate) struct PackedList {
 
 impl PackedList {
     pub(crate) fn new(list: List<'_>, prefix: &str) -> Result<Self> {
-        let is_read = |op: &Op<'_>| matches!(op, Op::Get { .. } | Op::HashGet { .. });
         let mut packer = Packer {
             prefix,
             list: Self {
@@ -34,7 +33,7 @@ impl PackedList {
                 keys: SmallVec::new(),
                 needs: Needs::LISTS,
                 ops: list.ops().len(),
-                writes: !list.is_dry_run() && !list.ops().iter().all(is_read),
+                writes: writes(list),
             },
         };
         packer.header(list);
@@ -65,6 +64,11 @@ impl PackedList {
             call.input[start + place..][..2].copy_from_slice(&position.to_le_bytes());
         }
     }
+}
+
+pub(super) fn writes(list: List<'_>) -> bool {
+    let is_read = |op: &Op<'_>| matches!(op, Op::Get { .. } | Op::HashGet { .. });
+    !list.is_dry_run() && !list.ops().iter().all(is_read)
 }
 
 struct Packer<'a> {

@@ -7,7 +7,9 @@ use counterstore_core::{
     Error, ErrorKind, List, Op, Outcome, Outcomes, Record, Reply, Result, UnixMillis, Value,
 };
 
-/// A status is `RAN`, `REPLAYED`, or a position here, counted from 1.
+use super::lists::writes;
+
+/// A status is `RAN`, `PUT_OFF`, `REPLAYED`, or a position here, counted from 1.
 const FAULTS: [Fault; 10] = [
     Fault::PastExpiry,
     Fault::NotAValue,
@@ -21,6 +23,7 @@ const FAULTS: [Fault; 10] = [
     Fault::Unreadable,
 ];
 const RAN: u8 = 0;
+const PUT_OFF: u8 = 254;
 const REPLAYED: u8 = 255;
 
 // The outcomes of reads, which operation ids never store and so core has no codes for.
@@ -50,9 +53,18 @@ pub(crate) fn split(mut reply: &[u8]) -> impl Iterator<Item = PackedReply> {
 }
 
 impl PackedReply {
+    /// Whether the script left this list out, because its reply was full.
+    pub(crate) fn was_put_off(&self) -> bool {
+        self.status == PUT_OFF
+    }
+
     pub(crate) fn decode(&self, list: List<'_>, prefix: &str) -> Result<Reply> {
         let outcomes = match (self.status, list.id()) {
-            (RAN, _) => self.outcomes(list, outcome)?.ok_or_else(unexpected_reply)?,
+            (RAN, _) => match self.outcomes(list, outcome) {
+                // The script did not see this fault, so it did not cancel the writes.
+                Err(error) if writes(list) => return Err(error.with_outcome_unknown()),
+                outcomes => outcomes?.ok_or_else(unexpected_reply)?,
+            },
             (REPLAYED, Some(id)) => self
                 .outcomes(list, |_, input| Ok(decode_outcome(input)))?
                 .ok_or_else(|| Fault::Unreadable.at(id.key))?,
@@ -113,7 +125,7 @@ fn record(input: &mut &[u8], key: &str) -> Option<Result<Option<Record>>> {
                 // Only another program can have written such a field.
                 let Ok(name) = str::from_utf8(string(input)?) else {
                     let problem = format!("key {key:?} has a field whose name is not UTF-8");
-                    return Some(Err(Error::new(ErrorKind::Corrupt, problem)));
+                    return Some(Err(Error::new(ErrorKind::WrongType, problem)));
                 };
                 fields.insert(name.to_owned(), string(input)?.to_vec());
             }

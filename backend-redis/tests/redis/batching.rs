@@ -15,10 +15,12 @@ trials![why_no_redis();
     a_hot_meter_is_touched_once_for_all_its_callers,
     a_hot_counter_is_touched_once_for_all_its_callers,
     one_script_call_is_bounded,
+    the_reply_of_one_script_call_is_bounded,
     different_costs_on_one_meter_each_count,
     one_bad_key_fails_no_neighbour,
     a_full_server_fails_only_the_calls_that_need_room,
     a_forbidden_key_fails_no_neighbour,
+    a_batch_that_is_stopped_midway_is_not_sent_again,
 ];
 
 async fn start() -> (RedisServer, Arc<RedisStore>) {
@@ -86,6 +88,22 @@ async fn one_script_call_is_bounded() {
     assert_eq!(script_calls(&server), 10);
 }
 
+async fn the_reply_of_one_script_call_is_bounded() {
+    let (server, store) = start().await;
+    let large = vec![7; 600_000];
+    store.set_nx_ex("large", &large, HOUR).await.unwrap();
+    let reading = || {
+        let store = store.clone();
+        async move { Ok(store.get("large").await.unwrap().map(|_| 0)) }.boxed()
+    };
+    let count = || adding(&store, "counter");
+    let before = script_calls(&server);
+    let answers = together([count(), reading(), reading(), reading(), count()]).await;
+    assert_eq!(answers, [1, 0, 0, 0, 2].map(|number| Ok(Some(number))));
+    // The second read fills the reply, so the last two calls go by themselves.
+    assert_eq!(script_calls(&server) - before, 3);
+}
+
 async fn different_costs_on_one_meter_each_count() {
     let (_server, store) = start().await;
     let answers = together((0..90).map(|nth| taking(&store, "hot", 1000, 1 + nth % 3))).await;
@@ -151,4 +169,18 @@ async fn a_forbidden_key_fails_no_neighbour() {
     let store = Arc::new(connect(&format!("redis://app:secret@{}", server.address())).await);
     let answers = together([adding(&store, "theirs:k"), adding(&store, "mine:k")]).await;
     assert_eq!(answers, [Err(ErrorKind::Unavailable), Ok(Some(1))]);
+}
+
+async fn a_batch_that_is_stopped_midway_is_not_sent_again() {
+    let server = RedisServer::builder()
+        .config("user app on >secret ~* +@all -hset")
+        .start();
+    let store = Arc::new(connect(&format!("redis://app:secret@{}", server.address())).await);
+    let other = store.clone();
+    let errors = together([
+        async move { store.incr_with_ttl("n", 1, HOUR).await.unwrap_err() }.boxed(),
+        async move { other.hash_incr("h", "f", 1, HOUR).await.unwrap_err() }.boxed(),
+    ]);
+    assert!(errors.await.iter().all(|error| error.outcome_unknown()));
+    assert_eq!(server.command::<u64>(&["GET", "n"]), 1);
 }

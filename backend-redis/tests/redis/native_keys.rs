@@ -90,8 +90,17 @@ async fn other_types_are_left_alone() {
         .arg((&b"\xff"[..], "v"))
         .exec(&mut connection)
         .unwrap();
-    assert_eq!(store.get("h").await.unwrap_err().kind(), ErrorKind::Corrupt);
+    let error = store.get("h").await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.outcome_unknown()),
+        (ErrorKind::WrongType, false)
+    );
     assert_eq!(store.list("").await.unwrap(), ["h"]);
+
+    // Only the client sees such a field, when the list's writes are already made.
+    let ops = [Op::Get { key: "h" }, Op::Delete { key: "h" }];
+    let error = store.apply(List::new(&ops).unwrap()).await.unwrap_err();
+    assert!(error.outcome_unknown());
 }
 
 async fn a_hash_of_the_most_fields_is_stored_and_replaced() {
