@@ -51,6 +51,10 @@ impl Suite {
 
     /// Runs the tests that the command line selects, and drops the fixtures.
     pub fn run(self) -> ExitCode {
-        libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
+        let mut arguments = Arguments::from_args();
+        // The built-in harness reads this variable, and libtest-mimic does not.
+        let from_environment = || std::env::var("RUST_TEST_THREADS").ok()?.parse().ok();
+        arguments.test_threads = arguments.test_threads.or_else(from_environment);
+        libtest_mimic::run(&arguments, self.trials).exit_code()
     }
 }
