@@ -180,6 +180,8 @@ async fn apply_one<S: CounterStore + ?Sized>(store: &S, op: Op<'_>) -> Result<Ou
 }
 
 /// A store in this process's memory, which can answer without a runtime.
+///
+/// Its outcomes are never unknown: a call that fails has applied nothing.
 pub trait SyncStore: CounterStore {
     /// Does what [`apply`](CounterStore::apply) does.
     fn apply_sync(&self, list: List<'_>) -> Result<Reply>;

@@ -15,6 +15,8 @@ const HOUR_MS: i64 = 3_600_000;
 /// A unit of the calendar. A day ends at local midnight, and a week starts on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
+// A whole word, so that a rate has no padding, whose copying stalls the limiter's hot path.
+#[repr(u64)]
 pub enum Unit {
     Second,
     Minute,

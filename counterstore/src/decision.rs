@@ -18,15 +18,31 @@ pub(crate) type Limits = SmallVec<[Limit; 2]>;
 #[derive(Clone, Debug)]
 #[must_use = "a call that was denied must not go ahead"]
 pub struct Decision {
-    /// Never empty.
-    pub(crate) limits: Limits,
-    pub(crate) tightest: usize,
-    pub(crate) replayed: bool,
+    pub(crate) standing: Standing,
     pub(crate) refused_by: Option<Arc<str>>,
-    pub(crate) store_failure: Option<Error>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Standing {
+    /// The commonest case, apart so that it is cheap to build, move and drop.
+    One(Limit),
+    Full {
+        limits: Limits,
+        tightest: usize,
+        replayed: bool,
+        store_failure: Option<Error>,
+    },
 }
 
 impl Decision {
+    #[inline(always)]
+    pub(crate) fn by_one(limit: Limit, name: &Arc<str>) -> Self {
+        Self {
+            refused_by: limit.refused().then(|| name.clone()),
+            standing: Standing::One(limit),
+        }
+    }
+
     /// Whether the call may go ahead. A denied call has charged nothing.
     #[inline]
     pub fn allowed(&self) -> bool {
@@ -74,24 +90,35 @@ impl Decision {
     /// Whether the call's [id](crate::Call::id) had been admitted before. Nothing more was
     /// charged, and the figures are those of the first time.
     pub fn is_replay(&self) -> bool {
-        self.replayed
+        matches!(self.standing, Standing::Full { replayed: true, .. })
     }
 
     /// The error, if the store failed and [`OnFailure::Allow`](crate::OnFailure::Allow) let the
     /// call through. Nothing is then known of the limits, which all show nothing remaining.
     pub fn store_failure(&self) -> Option<&Error> {
-        self.store_failure.as_ref()
+        match &self.standing {
+            Standing::One(_) => None,
+            Standing::Full { store_failure, .. } => store_failure.as_ref(),
+        }
     }
 
     /// The limit that the figures are about.
     #[inline]
     pub fn tightest(&self) -> &Limit {
-        &self.limits[self.tightest]
+        match &self.standing {
+            Standing::One(limit) => limit,
+            Standing::Full {
+                limits, tightest, ..
+            } => &limits[*tightest],
+        }
     }
 
     /// Every limit of the call, in the order in which they were given.
     pub fn limits(&self) -> &[Limit] {
-        &self.limits
+        match &self.standing {
+            Standing::One(limit) => std::slice::from_ref(limit),
+            Standing::Full { limits, .. } => limits,
+        }
     }
 }
 
@@ -125,7 +152,10 @@ impl Limit {
             Charged::Denied { usage, retry_at } => (usage, retry_at.unwrap_or(NEVER)),
             Charged::OutsideWindow | Charged::Unloaded => return None,
         };
-        let (limit, remaining, reset_at) = (usage.limit, usage.remaining, usage.reset_at);
+        // From the rate if there is one: copying both numbers at once, just after the store wrote
+        // them one by one, stalls the processor.
+        let limit = rate.map_or(usage.limit, |rate| rate.capacity());
+        let (remaining, reset_at) = (usage.remaining, usage.reset_at);
         Some(Self {
             rate,
             part,

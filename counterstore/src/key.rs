@@ -4,12 +4,19 @@
 //! tag, so all that one subject needs is in one slot. Users' text is escaped, so it can neither
 //! close the tag nor pose as other text, and text too long for a key is replaced by its hash.
 
+use arrayvec::ArrayString;
+
 use crate::{Result, invalid};
 
 const MAX_NAME_BYTES: usize = 128;
 
 /// Longer text is hashed. With the name, two such parts still fit the longest key.
 const MAX_PART_BYTES: usize = 256;
+
+const SPECIAL: [u8; 3] = *b"%{}";
+
+/// Room on the stack for the key of any usual subject.
+pub(crate) type ShortKey = ArrayString<192>;
 
 /// What all the keys of one limiter, quota, guard or set of statistics start with.
 #[derive(Debug, PartialEq)]
@@ -34,6 +41,15 @@ impl KeySpace {
         out.push_str(&self.0);
         push_text(out, subject);
         out.push_str(ending);
+    }
+
+    /// Does what [`push`](Self::push) does, if the subject needs no escaping and the key fits.
+    #[inline(always)]
+    pub(crate) fn push_short(&self, out: &mut ShortKey, subject: &str, ending: &str) -> Option<()> {
+        is_plain(subject).then_some(())?;
+        out.try_push_str(&self.0).ok()?;
+        out.try_push_str(subject).ok()?;
+        out.try_push_str(ending).ok()
     }
 
     /// Appends the key of one of `subject`'s operation ids.
@@ -62,12 +78,36 @@ pub(crate) fn refund_marker(meter: &str, serial: u64) -> String {
 /// Appends users' text so that no two texts look alike, and none is empty or holds a brace.
 #[inline(always)]
 pub(crate) fn push_text(out: &mut String, text: &str) {
-    let is_special = |byte| matches!(byte, b'%' | b'{' | b'}');
-    if (1..=MAX_PART_BYTES).contains(&text.len()) && !text.bytes().any(is_special) {
+    if is_plain(text) {
         out.push_str(text);
     } else {
         out.push_str(&escape(text));
     }
+}
+
+#[inline(always)]
+fn is_plain(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let Some(last) = bytes.last_chunk() else {
+        return !bytes.is_empty() && !bytes.iter().any(|byte| SPECIAL.contains(byte));
+    };
+    let mut found = special_bytes(last);
+    for block in bytes[..bytes.len().min(MAX_PART_BYTES)].as_chunks().0 {
+        found |= special_bytes(block);
+    }
+    found == 0 && bytes.len() <= MAX_PART_BYTES
+}
+
+/// Zero unless one of the eight bytes is special. Testing them one by one shows in a profile.
+#[inline(always)]
+fn special_bytes(block: &[u8; 8]) -> u64 {
+    const EACH_BYTE: u64 = u64::MAX / 0xFF;
+    let [a, b, c] = SPECIAL.map(|special| {
+        // A byte that matches becomes zero, and only a zero byte starts a borrow.
+        let differences = u64::from_ne_bytes(*block) ^ (EACH_BYTE * u64::from(special));
+        differences.wrapping_sub(EACH_BYTE) & !differences
+    });
+    (a | b | c) & (EACH_BYTE << 7)
 }
 
 #[cold]
@@ -83,4 +123,22 @@ fn escape(text: &str) -> String {
         })
         .filter(|escaped| escaped.len() <= MAX_PART_BYTES);
     escaped.unwrap_or_else(|| format!("%#{}", blake3::hash(text.as_bytes())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_special_byte_is_found_at_every_place() {
+        for length in 0..20 {
+            for place in 0..=length {
+                for letter in ('\0'..='\u{17F}').map(String::from) {
+                    let mut text = "a".repeat(length);
+                    text.insert_str(place, &letter);
+                    assert_eq!(is_plain(&text), !"%{}".contains(&letter), "{text:?}");
+                }
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{admit_one, take_one};
+use crate::call::lone;
 use crate::policy::{Policy, Settings};
 use crate::{
     Call, Decision, Error, Limit, OnFailure, Rate, Receipt, Result, Store, Stub, TimeZone,
@@ -45,9 +45,9 @@ impl Limiter {
     /// Charges 1 to `subject` if that fits every rate.
     #[inline]
     pub async fn take(&self, subject: &str) -> Result<Decision> {
-        match take_one(&self.0, subject) {
-            Some(decision) => decision,
-            None => self.call(subject).take().await,
+        match lone::take(&self.0, subject, 1, &[]) {
+            Some(decision) => Ok(decision),
+            None => self.call(subject).take_in_full().await,
         }
     }
 
@@ -55,19 +55,24 @@ impl Limiter {
     /// rates it allocates nothing for a known subject. On other stores it is an error.
     #[inline]
     pub fn take_sync(&self, subject: &str) -> Result<Decision> {
-        take_one(&self.0, subject).unwrap_or_else(|| self.call(subject).take_sync())
+        match lone::take(&self.0, subject, 1, &[]) {
+            Some(decision) => Ok(decision),
+            None => self.call(subject).take_sync(),
+        }
     }
 
     /// A shortcut for middleware, which must be able to refund any call but seldom does. On a store
     /// in memory, with one rate, it charges 1 if that fits, and allocates nothing for a known subject.
     ///
     /// `None` is no denial: nothing was charged, and [`Call::reserve`] has the answer.
+    #[doc(hidden)]
     #[inline]
     pub fn admit(&self, subject: &str) -> Option<(Limit, Stub)> {
-        admit_one(&self.0, subject)
+        lone::admit(&self.0, subject)
     }
 
     /// The receipt for what [`admit`](Self::admit) charged to `subject`.
+    #[doc(hidden)]
     pub fn receipt(&self, subject: &str, stub: Stub) -> Receipt {
         stub.receipt(self.0.keys.key(subject, &self.0.meters[0].key_ending))
     }

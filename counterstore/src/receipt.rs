@@ -42,6 +42,7 @@ enum Format {
 
 /// What [`Limiter::admit`](crate::Limiter::admit) keeps of a charge, without allocating.
 /// [`Limiter::receipt`](crate::Limiter::receipt) makes a [`Receipt`] of it.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Stub {
     pub(crate) meter: Meter,

@@ -1,5 +1,7 @@
 //! One call against one or more limiters, quotas and guards.
 
+pub(crate) mod lone;
+
 mod in_memory;
 mod request;
 mod slot_by_slot;
@@ -15,8 +17,6 @@ use crate::meter::PolicyMeter;
 use crate::policy::{MAX_METERS, Policy};
 use crate::{Decision, ErrorKind, Rate, Receipt, Result, invalid};
 use request::{Answer, Id, Mode};
-
-pub(crate) use in_memory::{admit_one, take_one};
 
 /// A call that is about to be charged. [`Limiter::call`](crate::Limiter::call),
 /// [`Quota::call`](crate::Quota::call) and [`DuplicateGuard::call`](crate::DuplicateGuard::call)
@@ -102,6 +102,7 @@ impl<'a> Call<'a> {
     }
 
     /// Sets what the call costs, which is otherwise 1. It covers the calls joined so far.
+    #[inline]
     pub fn cost(mut self, cost: u64) -> Self {
         for part in &mut self.parts {
             part.cost = Some(cost);
@@ -143,6 +144,13 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     pub async fn take(&self) -> Result<Decision> {
+        if let Some(decision) = self.take_lone() {
+            return Ok(decision);
+        }
+        self.take_in_full().await
+    }
+
+    pub(crate) async fn take_in_full(&self) -> Result<Decision> {
         let answer = self.send(Mode::Take).await;
         Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
     }
@@ -150,6 +158,9 @@ impl<'a> Call<'a> {
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
+        if let Some(decision) = self.take_lone() {
+            return Ok(decision);
+        }
         self.check()?;
         let answer = in_memory::send(&self.parts, self.id_to_keep(), Mode::Take)
             .ok_or_else(|| invalid("take_sync needs a memory:// store and no quota; use take"))?;
@@ -185,6 +196,14 @@ impl<'a> Call<'a> {
                 Some(wait) if started.elapsed() + wait <= timeout => sleep(wait).await,
                 _ => return Ok(decision),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn take_lone(&self) -> Option<Decision> {
+        match (&self.parts[..], self.id) {
+            ([part], None) => lone::take(part.policy, &part.subject, part.cost(), part.plan),
+            _ => None,
         }
     }
 

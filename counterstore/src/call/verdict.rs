@@ -1,9 +1,8 @@
 //! From the store's answer, or its failure, to a decision.
 
+use super::Part;
 use super::request::{Answer, Mode};
-use super::{Call, Part};
-use crate::decision::{Limit, Limits};
-use crate::policy::Policy;
+use crate::decision::{Limit, Limits, Standing};
 use crate::{
     Clock, Decision, Error, ErrorKind, OnFailure, Receipt, Result, SystemClock, telemetry,
 };
@@ -43,21 +42,19 @@ pub(super) fn decide(
         .unwrap_or(0);
     let refused_by = refused.then(|| parts[limits[tightest].part].policy.name.clone());
     let receipt = (mode == Mode::Reserve && !refused).then(|| Receipt::new(entries));
+    let standing = Standing::Full {
+        limits,
+        tightest,
+        replayed,
+        store_failure: None,
+    };
     Ok((
         Decision {
-            limits,
-            tightest,
-            replayed,
+            standing,
             refused_by,
-            store_failure: None,
         },
         receipt,
     ))
-}
-
-#[cold]
-pub(super) fn after_failure_of(policy: &Policy, error: Error) -> Result<Decision> {
-    after_failure(&Call::new(policy, "".into()).parts, error)
 }
 
 /// Allows the call only if the store itself failed, and every policy in the call chose that.
@@ -83,11 +80,14 @@ fn after_failure(parts: &[Part<'_>], error: Error) -> Result<Decision> {
     if !allowed {
         return Err(error);
     }
-    Ok(Decision {
+    let standing = Standing::Full {
         limits,
         tightest: 0,
         replayed: false,
-        refused_by: None,
         store_failure: Some(error),
+    };
+    Ok(Decision {
+        standing,
+        refused_by: None,
     })
 }

@@ -50,11 +50,13 @@ pub enum Algorithm {
 
 impl Rate {
     /// How much is allowed in each period.
+    #[inline]
     pub fn amount(&self) -> u64 {
         self.amount
     }
 
     /// How it is counted.
+    #[inline]
     pub fn algorithm(&self) -> Algorithm {
         self.algorithm
     }
@@ -76,6 +78,7 @@ impl Rate {
     }
 
     /// The most that it admits at once.
+    #[inline]
     pub(crate) fn capacity(&self) -> u64 {
         match self.algorithm {
             Algorithm::Gcra { .. } if self.amount == 0 => 0,
