@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::lone;
+use crate::call::Lone;
 use crate::policy::{Policy, Settings};
 use crate::{
     Call, Decision, Error, Limit, OnFailure, Rate, Receipt, Result, Store, Stub, TimeZone,
@@ -45,9 +45,9 @@ impl Limiter {
     /// Charges 1 to `subject` if that fits every rate.
     #[inline]
     pub async fn take(&self, subject: &str) -> Result<Decision> {
-        match lone::take(&self.0, subject, 1, &[]) {
+        match Lone::new(&self.0, subject).take_now() {
             Some(decision) => Ok(decision),
-            None => self.call(subject).take_in_full().await,
+            None => self.call(subject).take_waiting().await,
         }
     }
 
@@ -55,7 +55,7 @@ impl Limiter {
     /// rates it allocates nothing for a known subject. On other stores it is an error.
     #[inline]
     pub fn take_sync(&self, subject: &str) -> Result<Decision> {
-        match lone::take(&self.0, subject, 1, &[]) {
+        match Lone::new(&self.0, subject).take_now() {
             Some(decision) => Ok(decision),
             None => self.call(subject).take_sync(),
         }
@@ -68,7 +68,7 @@ impl Limiter {
     #[doc(hidden)]
     #[inline]
     pub fn admit(&self, subject: &str) -> Option<(Limit, Stub)> {
-        lone::admit(&self.0, subject)
+        Lone::new(&self.0, subject).admit_now()
     }
 
     /// The receipt for what [`admit`](Self::admit) charged to `subject`.

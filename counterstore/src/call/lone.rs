@@ -1,50 +1,132 @@
-//! The commonest call, one rate on a store in memory, without the list around it.
+//! The commonest call, one charge on one meter, without the machinery for several.
 //!
 //! Everything here gives `None`, having charged nothing, for whatever is rarer: several rates, a
-//! subject that needs escaping, a wrong window, a failure. The caller then goes the general way.
+//! quota, a subject that needs escaping, a wrong window. The caller then goes the general way.
 
-use counterstore_core::{Charge, Charged, Meter};
+use counterstore_core::driver::unexpected_reply;
+use counterstore_core::{Charge, Charged, List, Meter, Op, Outcome};
 
+use super::{Part, verdict};
 use crate::decision::Limit;
 use crate::key::ShortKey;
 use crate::policy::Policy;
-use crate::{Decision, Rate, Stub, nonce};
+use crate::{Decision, Rate, Result, Stub, nonce};
 
-#[inline(always)]
-pub(crate) fn take(policy: &Policy, subject: &str, cost: u64, plan: &[Rate]) -> Option<Decision> {
-    let (limit, ..) = charge(policy, subject, cost, plan)?;
-    policy.telemetry.decided(&policy.name, !limit.refused());
-    Some(Decision::by_one(limit, &policy.name))
+#[derive(Clone, Copy)]
+pub(crate) struct Lone<'a> {
+    pub(super) policy: &'a Policy,
+    pub(super) subject: &'a str,
+    pub(super) cost: u64,
+    pub(super) plan: &'a [Rate],
 }
 
-/// Takes 1, and gives `None` for a denial too.
-#[inline(always)]
-pub(crate) fn admit(policy: &Policy, subject: &str) -> Option<(Limit, Stub)> {
-    let (limit, meter, Charged::Admitted { ticket, .. }) = charge(policy, subject, 1, &[])? else {
-        return None;
-    };
-    policy.telemetry.decided(&policy.name, true);
-    Some((limit, Stub { meter, ticket }))
-}
+impl<'a> Lone<'a> {
+    #[inline(always)]
+    pub(crate) fn new(policy: &'a Policy, subject: &'a str) -> Self {
+        Self {
+            policy,
+            subject,
+            cost: 1,
+            plan: &[],
+        }
+    }
 
-#[inline(always)]
-fn charge(policy: &Policy, subject: &str, cost: u64, plan: &[Rate]) -> Option<(Limit, Meter, Charged)> {
-    let [own] = &policy.meters[..] else {
-        return None;
-    };
-    let rate = match (plan, own.rate.as_ref()?) {
-        ([], rate) => rate,
-        ([planned], rate) if planned.shares_meter_with(rate) => planned,
-        _ => return None,
-    };
-    let store = policy.store.as_sync()?;
-    let mut key = ShortKey::new();
-    policy.keys.push_short(&mut key, subject, &own.key_ending)?;
-    let meter = own.describe(Some(rate));
-    let charge = Charge { key: &key, meter, cost, nonce: nonce::next() };
-    // A synchronous store applies nothing when it fails, so the general way can safely try again.
-    match store.charge_sync(&charge) {
-        Ok((now, ref charged)) => Some((Limit::new(0, Some(*rate), now, charged)?, meter, *charged)),
-        Err(_) => None,
+    /// Takes from a store in memory.
+    #[inline(always)]
+    pub(crate) fn take_now(self) -> Option<Decision> {
+        Some(self.decide(self.charge_now()?.0))
+    }
+
+    /// Takes from a store in memory, and gives `None` for a denial too.
+    #[inline(always)]
+    pub(crate) fn admit_now(self) -> Option<(Limit, Stub)> {
+        let (limit, meter, Charged::Admitted { ticket, .. }) = self.charge_now()? else {
+            return None;
+        };
+        self.policy.telemetry.decided(&self.policy.name, true);
+        Some((limit, Stub { meter, ticket }))
+    }
+
+    /// Takes from a store that has to be waited for.
+    pub(super) async fn take(self) -> Option<Result<Decision>> {
+        let Self { policy, .. } = self;
+        if policy.store.as_sync().is_some() {
+            return None;
+        }
+        policy.guess_windows();
+        let mut key = ShortKey::new();
+        let (charge, rate) = self.spell(&mut key)?;
+        let ops = [Op::Charge(charge)];
+        let error = match policy.store.apply(List::new(&ops).ok()?).await {
+            Ok(reply) => match &reply.outcomes[..] {
+                [Outcome::Charged(charged)] => {
+                    let limit = Limit::new(0, Some(*rate), reply.now, charged);
+                    if limit.is_none() {
+                        policy.learn_time(reply.now);
+                    }
+                    return Some(Ok(self.decide(limit?)));
+                }
+                _ => unexpected_reply(),
+            },
+            Err(error) => error,
+        };
+        let part = Part {
+            policy,
+            subject: self.subject.into(),
+            cost: Some(self.cost),
+            plan: self.plan,
+        };
+        Some(verdict::after_failure(&[part], error))
+    }
+
+    #[inline(always)]
+    fn charge_now(self) -> Option<(Limit, Meter, Charged)> {
+        let store = self.policy.store.as_sync()?;
+        let mut key = ShortKey::new();
+        let (charge, rate) = self.spell(&mut key)?;
+        match store.charge_sync(&charge) {
+            Ok((now, ref charged)) => Some((
+                Limit::new(0, Some(*rate), now, charged)?,
+                charge.meter,
+                *charged,
+            )),
+            // Such a store applies nothing when it fails, so the general way can safely try again.
+            Err(_) => None,
+        }
+    }
+
+    /// The charge, with its key written to `key`, and the rate that it is made at.
+    #[inline(always)]
+    fn spell(self, key: &mut ShortKey) -> Option<(Charge<'_>, &'a Rate)> {
+        let [own] = &self.policy.meters[..] else {
+            return None;
+        };
+        let rate = match (self.plan, own.rate.as_ref()?) {
+            ([], rate) => rate,
+            ([planned], rate) if planned.shares_meter_with(rate) => planned,
+            _ => return None,
+        };
+        self.policy
+            .keys
+            .push_short(key, self.subject, &own.key_ending)?;
+        let meter = own.describe(Some(rate));
+        Some((
+            Charge {
+                key,
+                meter,
+                cost: self.cost,
+                nonce: nonce::next(),
+            },
+            rate,
+        ))
+    }
+
+    #[inline(always)]
+    fn decide(self, limit: Limit) -> Decision {
+        let Policy {
+            telemetry, name, ..
+        } = self.policy;
+        telemetry.decided(name, !limit.refused());
+        Decision::by_one(limit, name)
     }
 }

@@ -1,8 +1,7 @@
 //! One call against one or more limiters, quotas and guards.
 
-pub(crate) mod lone;
-
 mod in_memory;
+mod lone;
 mod request;
 mod slot_by_slot;
 mod verdict;
@@ -17,6 +16,8 @@ use crate::meter::PolicyMeter;
 use crate::policy::{MAX_METERS, Policy};
 use crate::{Decision, ErrorKind, Rate, Receipt, Result, invalid};
 use request::{Answer, Id, Mode};
+
+pub(crate) use lone::Lone;
 
 /// A call that is about to be charged. [`Limiter::call`](crate::Limiter::call),
 /// [`Quota::call`](crate::Quota::call) and [`DuplicateGuard::call`](crate::DuplicateGuard::call)
@@ -144,13 +145,19 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     pub async fn take(&self) -> Result<Decision> {
-        if let Some(decision) = self.take_lone() {
+        if let Some(decision) = self.lone().and_then(Lone::take_now) {
             return Ok(decision);
         }
-        self.take_in_full().await
+        self.take_waiting().await
     }
 
-    pub(crate) async fn take_in_full(&self) -> Result<Decision> {
+    /// The rest of a take that [`Lone::take_now`] left alone.
+    pub(crate) async fn take_waiting(&self) -> Result<Decision> {
+        if let Some(lone) = self.lone()
+            && let Some(decision) = lone.take().await
+        {
+            return decision;
+        }
         let answer = self.send(Mode::Take).await;
         Ok(verdict::decide(&self.parts, answer, Mode::Take)?.0)
     }
@@ -158,7 +165,7 @@ impl<'a> Call<'a> {
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
-        if let Some(decision) = self.take_lone() {
+        if let Some(decision) = self.lone().and_then(Lone::take_now) {
             return Ok(decision);
         }
         self.check()?;
@@ -200,9 +207,14 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn take_lone(&self) -> Option<Decision> {
+    fn lone(&self) -> Option<Lone<'_>> {
         match (&self.parts[..], self.id) {
-            ([part], None) => lone::take(part.policy, &part.subject, part.cost(), part.plan),
+            ([part], None) => Some(Lone {
+                policy: part.policy,
+                subject: &part.subject,
+                cost: part.cost(),
+                plan: part.plan,
+            }),
             _ => None,
         }
     }

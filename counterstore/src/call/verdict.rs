@@ -59,7 +59,7 @@ pub(super) fn decide(
 
 /// Allows the call only if the store itself failed, and every policy in the call chose that.
 #[cold]
-fn after_failure(parts: &[Part<'_>], error: Error) -> Result<Decision> {
+pub(super) fn after_failure(parts: &[Part<'_>], error: Error) -> Result<Decision> {
     if !matches!(
         error.kind(),
         ErrorKind::Unavailable | ErrorKind::Full | ErrorKind::Corrupt
