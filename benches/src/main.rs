@@ -1,7 +1,7 @@
 //! Times every operation and feature on every backend.
 //!
 //! Benchmarks are named `GROUP/CASE/BACKEND/CALLERS`, and a regular expression picks some:
-//! `cargo bench -p counterstore-benches -- 'hashes/.*/sled'`.
+//! `cargo bench -- 'hashes/.*/sled'`.
 
 mod backend;
 mod bulk;
