@@ -69,15 +69,6 @@ impl Write {
     }
 }
 
-/// `clone` would copy the value byte by byte.
-pub(crate) fn copy_head(head: &Head) -> Head {
-    let body = match &head.body {
-        Body::Value(value) => Body::Value(Bytes::from_slice(value)),
-        hash => hash.clone(),
-    };
-    Head { body, ..*head }
-}
-
 pub(crate) fn head_weight(head: &Option<Head>) -> usize {
     match head.as_ref().map(|head| &head.body) {
         Some(Body::Value(value)) => value.len(),

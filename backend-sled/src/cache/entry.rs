@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use counterstore_core::driver::{Body, Bytes, Head};
 
-use crate::batch::{Write, copy_head, field_weight, head_weight};
+use crate::batch::{Write, field_weight, head_weight};
 
 /// Whatever an entry knows is current. Whatever it does not know is current in sled. So a write
 /// always replaces what is here, and a load only fills gaps.
@@ -95,7 +95,7 @@ impl Entry {
     }
 
     pub(super) fn apply(&mut self, write: &Write) {
-        self.head = Some(write.head.as_ref().map(copy_head));
+        self.head = Some(write.head.clone());
         if write.clear_fields {
             self.fields = None;
         }

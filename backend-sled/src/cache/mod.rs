@@ -13,7 +13,7 @@ use counterstore_core::{Error, ErrorKind, Result, UnixMillis};
 use indexmap::IndexMap;
 
 pub(crate) use self::entry::Entry;
-use crate::batch::{KEY_OVERHEAD, Key, Write, copy_head};
+use crate::batch::{KEY_OVERHEAD, Key, Write};
 
 /// The weight above which entries are evicted.
 pub(crate) const CAPACITY: usize = 64 << 20;
@@ -173,7 +173,7 @@ impl Records for CachedRecords<'_> {
         let head = match self.cache.entries.get_mut(key) {
             Some(entry) => {
                 entry.used = true;
-                entry.head().map(|head| head.map(copy_head))
+                entry.head().map(Option::<&Head>::cloned)
             }
             None => self.cache.holds_every_key.then_some(None),
         };

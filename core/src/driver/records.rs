@@ -30,7 +30,7 @@ impl Head {
 }
 
 /// What a [`Head`] holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Body {
     /// A plain value, a counter or a meter.
     Value(Bytes),
@@ -39,6 +39,17 @@ pub enum Body {
         /// How many fields it has.
         len: usize,
     },
+}
+
+impl Clone for Body {
+    #[inline]
+    fn clone(&self) -> Self {
+        match *self {
+            // A derived clone would copy the value byte by byte.
+            Self::Value(ref value) => Self::Value(Bytes::from_slice(value)),
+            Self::Hash { len } => Self::Hash { len },
+        }
+    }
 }
 
 /// A driver's data, held still while one list is evaluated.
