@@ -51,8 +51,9 @@ impl Limiter {
         }
     }
 
-    /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. With up to two
-    /// rates it allocates nothing for a known subject. On other stores it is an error.
+    /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. On other stores
+    /// it is an error. On the sharded engine, with up to two rates, it allocates nothing for a
+    /// known subject of up to 256 bytes with no `%` or brace.
     #[inline]
     pub fn take_sync(&self, subject: &str) -> Result<Decision> {
         match Lone::new(&self.0, subject).take_now() {
