@@ -122,7 +122,11 @@ impl RedisCluster {
         let replica = (primary + PRIMARIES) % self.nodes.len();
         if self.nodes[primary].is_running() {
             self.nodes[replica].wait_until_replicating();
-            self.nodes[replica].command::<()>(&["CLUSTER", "FAILOVER"]);
+            // It refuses while its bus link to the primary is down, even if it is replicating.
+            wait_until("the replica starts the failover", || {
+                let started = self.nodes[replica].try_command::<()>(&["CLUSTER", "FAILOVER"]);
+                started.is_ok()
+            });
         } else {
             self.nodes[replica].command::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
         }
