@@ -11,9 +11,9 @@
 //! Numbers are unsigned and little-endian. The end is repeated in the value because Redis cannot
 //! always report a deadline to the millisecond.
 
-use crate::UnixMillis;
 use crate::bounds::MAX_COUNT;
 use crate::driver::Fault;
+use crate::{Meter, UnixMillis};
 
 const MAGIC: u8 = 0xFC;
 const VERSION: u8 = 1;
@@ -32,6 +32,20 @@ pub(crate) enum Kind {
     Quota = 4,
     OperationId = 5,
     Marker = 6,
+}
+
+impl Meter {
+    /// The length of the value that holds such a meter.
+    #[inline(always)]
+    pub const fn stored_len(&self) -> usize {
+        let numbers = match self {
+            Self::Calendar { .. } | Self::FirstHit { .. } => 1,
+            Self::Sliding { .. } => 2,
+            Self::Gcra { .. } => 3,
+            Self::Quota => 5,
+        };
+        (2 + numbers) * 8
+    }
 }
 
 pub(crate) const fn header(kind: Kind) -> [u8; 2] {
@@ -109,7 +123,7 @@ pub struct MeterWrite {
 }
 
 impl MeterWrite {
-    /// The value. Its length is a multiple of eight, and the same for every meter of one algorithm.
+    /// The value, which has the meter's [`stored_len`](Meter::stored_len).
     #[inline(always)]
     pub fn value(&self) -> &[u8] {
         self.words[..self.len].as_flattened()
