@@ -30,5 +30,6 @@ impl From<SystemTime> for Expiry {
 
 /// The milliseconds that a TTL stands for: a part of one rounds up.
 pub fn ttl_millis(ttl: Duration) -> i64 {
-    i64::try_from(ttl.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX)
+    let part = ttl.subsec_nanos().div_ceil(1_000_000);
+    i64::try_from(u128::from(ttl.as_secs()) * 1000 + u128::from(part)).unwrap_or(i64::MAX)
 }
