@@ -5,15 +5,17 @@
 //! free expired keys from a thread that ends with the store, and need no async runtime.
 //!
 //! ```
-//! use counterstore_core::{Charge, Charged, Meter, SyncStore};
+//! use std::time::Duration;
+//!
+//! use counterstore_core::{List, Op, SyncStore};
 //! use counterstore_memory::ShardedStore;
 //!
 //! let store = ShardedStore::builder().max_memory(64 << 20).build()?;
-//! let meter = Meter::FirstHit { limit: 1, period_ms: 60_000 };
-//! let charge = |nonce| store.charge_sync(&Charge { key: "alice", meter, cost: 1, nonce });
+//! let expiry = Duration::from_secs(60).into();
+//! let claim = [Op::SetNx { key: "job-17", value: b"mine", expiry }];
 //!
-//! assert!(matches!(charge(1)?, (_, Charged::Admitted { .. })));
-//! assert!(matches!(charge(2)?, (_, Charged::Denied { .. })));
+//! assert!(!store.apply_sync(List::new(&claim)?)?.refused());
+//! assert!(store.apply_sync(List::new(&claim)?)?.refused());
 //! # Ok::<(), counterstore_core::Error>(())
 //! ```
 

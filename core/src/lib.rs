@@ -19,6 +19,7 @@ mod op;
 mod record;
 mod reply;
 mod store;
+mod sync_store;
 
 pub use async_trait::async_trait;
 
@@ -31,4 +32,5 @@ pub use record::{Record, Value};
 pub use reply::{
     Charged, Counter, Decrement, Granted, Outcome, Outcomes, Refunded, Reply, Restored, Usage,
 };
-pub use store::{CounterStore, Page, SyncStore, WhenFull};
+pub use store::{CounterStore, Page, WhenFull};
+pub use sync_store::{KeyPattern, SyncStore, TaggedCharge};

@@ -61,7 +61,7 @@ impl Outcome {
         match self {
             Self::Set(stored) => !stored,
             Self::Decrement(decrement) => !matches!(decrement, Decrement::Taken { .. }),
-            Self::Charged(charged) => !matches!(charged, Charged::Admitted { .. }),
+            Self::Charged(charged) => !charged.is_admitted(),
             Self::Granted(granted) => matches!(granted, Granted::AlreadyLoaded | Granted::Stale),
             _ => false,
         }
@@ -139,6 +139,14 @@ pub enum Charged {
     OutsideWindow,
     /// The quota has no allowance.
     Unloaded,
+}
+
+impl Charged {
+    /// Whether the cost was taken, or would be but for another refusal in its list.
+    #[inline]
+    pub fn is_admitted(&self) -> bool {
+        matches!(self, Self::Admitted { .. })
+    }
 }
 
 /// What became of a refund.

@@ -7,8 +7,7 @@ use async_trait::async_trait;
 
 use crate::driver::{Fault, unexpected_reply};
 use crate::{
-    Charge, Charged, Counter, Decrement, Expiry, List, Op, Outcome, Record, Reply, Result,
-    UnixMillis, Value,
+    Counter, Decrement, Expiry, List, Op, Outcome, Record, Reply, Result, SyncStore, Value,
 };
 
 /// A store of expiring counters, values, hashes and meters.
@@ -177,26 +176,6 @@ async fn apply_one<S: CounterStore + ?Sized>(store: &S, op: Op<'_>) -> Result<Ou
         None => store.apply(list).await?,
     };
     reply.outcomes.pop().ok_or_else(unexpected_reply)
-}
-
-/// A store in this process's memory, which can answer without a runtime.
-///
-/// Its outcomes are never unknown: a call that fails has applied nothing.
-pub trait SyncStore: CounterStore {
-    /// Does what [`apply`](CounterStore::apply) does.
-    fn apply_sync(&self, list: List<'_>) -> Result<Reply>;
-
-    /// Does what a list of this one charge does, and returns the store's `now` with the outcome.
-    ///
-    /// It is the hot path of every limiter. A driver can shorten it with
-    /// [`evaluate_charge`](crate::driver::evaluate_charge).
-    fn charge_sync(&self, charge: &Charge<'_>) -> Result<(UnixMillis, Charged)> {
-        let reply = self.apply_sync(List::new(&[Op::Charge(*charge)])?)?;
-        match reply.outcomes[..] {
-            [Outcome::Charged(charged)] => Ok((reply.now, charged)),
-            _ => Err(unexpected_reply()),
-        }
-    }
 }
 
 /// One step of a [`scan`](CounterStore::scan).

@@ -13,8 +13,6 @@ const MAX_NAME_BYTES: usize = 128;
 /// Longer text is hashed. With the name, two such parts still fit the longest key.
 const MAX_PART_BYTES: usize = 256;
 
-const SPECIAL: [u8; 3] = *b"%{}";
-
 /// Room on the stack for the key of any usual subject.
 pub(crate) type ShortKey = ArrayString<192>;
 
@@ -33,6 +31,11 @@ impl KeySpace {
         push_text(&mut prefix, name);
         prefix.push_str(":{");
         Ok(Self(prefix))
+    }
+
+    /// What comes before the subject.
+    pub(crate) fn start(&self) -> &str {
+        &self.0
     }
 
     /// Appends the key of one of `subject`'s records. `ending` comes from [`ending`].
@@ -85,29 +88,33 @@ pub(crate) fn push_text(out: &mut String, text: &str) {
     }
 }
 
+/// Whether `text` goes into a key as it is.
 #[inline(always)]
-fn is_plain(text: &str) -> bool {
+pub(crate) fn is_plain(text: &str) -> bool {
     let bytes = text.as_bytes();
-    let Some(last) = bytes.last_chunk() else {
-        return !bytes.is_empty() && !bytes.iter().any(|byte| SPECIAL.contains(byte));
+    let looks_plain = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) if bytes.len() <= 16 => suspects(first) | suspects(last) == 0,
+        (_, Some(last)) if bytes.len() <= MAX_PART_BYTES => {
+            let mut blocks = bytes.as_chunks().0.iter().chain([last]);
+            blocks.all(|block| suspects(block) == 0)
+        }
+        _ => false,
     };
-    let mut found = special_bytes(last);
-    for block in bytes[..bytes.len().min(MAX_PART_BYTES)].as_chunks().0 {
-        found |= special_bytes(block);
-    }
-    found == 0 && bytes.len() <= MAX_PART_BYTES
+    looks_plain
+        || (1..=MAX_PART_BYTES).contains(&bytes.len())
+            && !bytes.iter().any(|byte| b"%{}".contains(byte))
 }
 
-/// Zero unless one of the eight bytes is special. Testing them one by one shows in a profile.
+/// Zero unless one of the eight bytes is `%`, or `{` or above. Testing them one by one shows in a
+/// profile.
 #[inline(always)]
-fn special_bytes(block: &[u8; 8]) -> u64 {
+fn suspects(block: &[u8; 8]) -> u64 {
     const EACH_BYTE: u64 = u64::MAX / 0xFF;
-    let [a, b, c] = SPECIAL.map(|special| {
-        // A byte that matches becomes zero, and only a zero byte starts a borrow.
-        let differences = u64::from_ne_bytes(*block) ^ (EACH_BYTE * u64::from(special));
-        differences.wrapping_sub(EACH_BYTE) & !differences
-    });
-    (a | b | c) & (EACH_BYTE << 7)
+    let word = u64::from_ne_bytes(*block);
+    // Only a `%` becomes zero and so borrows, and `{` is the first byte to overflow into its top bit.
+    let percents = (word ^ (EACH_BYTE * u64::from(b'%'))).wrapping_sub(EACH_BYTE);
+    let braces = word.wrapping_add(EACH_BYTE * u64::from(0x80 - b'{'));
+    (word | percents | braces) & (EACH_BYTE << 7)
 }
 
 #[cold]

@@ -1,7 +1,9 @@
 //! Limits.
 
 use std::borrow::Cow;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use crate::call::Lone;
@@ -44,11 +46,18 @@ impl Limiter {
 
     /// Charges 1 to `subject` if that fits every rate.
     #[inline]
-    pub async fn take(&self, subject: &str) -> Result<Decision> {
-        match Lone::new(&self.0, subject).take_now() {
-            Some(decision) => Ok(decision),
-            None => self.call(subject).take_waiting().await,
-        }
+    pub fn take(&self, subject: &str) -> impl Future<Output = Result<Decision>> + Send {
+        // Not an `async fn`, which would copy a decision from memory several times on its way out.
+        let mut waiting = None;
+        poll_fn(move |context| {
+            if waiting.is_none()
+                && let Some(decision) = Lone::new(&self.0, subject).take_now()
+            {
+                return Poll::Ready(Ok(decision));
+            }
+            let rest = || Box::pin(async move { self.call(subject).take().await });
+            waiting.get_or_insert_with(rest).as_mut().poll(context)
+        })
     }
 
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. On other stores

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use counterstore_core::Meter;
+use counterstore_core::{KeyPattern, Meter, TaggedCharge};
 
 use crate::calendar::Calendar;
 use crate::rate::Millis;
-use crate::{Algorithm, Clock, Rate, Result, SystemClock, TimeZone, UnixMillis, key};
+use crate::{Algorithm, Clock, Rate, Result, SystemClock, TimeZone, UnixMillis, key, nonce};
 
 /// Enough for the seconds in a month.
 const LENGTH_BITS: u32 = 22;
@@ -17,6 +17,8 @@ pub(crate) struct PolicyMeter {
     pub(crate) rate: Option<Rate>,
     /// It holds the algorithm, period and zone. The amount is left out, so a new one keeps the usage.
     pub(crate) key_ending: String,
+    /// Set if the store can charge these keys without their being spelled out.
+    pub(crate) pattern: Option<KeyPattern>,
     calendar: Option<Calendar>,
     /// The latest window's start and length in seconds, in one word so that they always match.
     window: AtomicU64,
@@ -44,6 +46,7 @@ impl PolicyMeter {
         Self {
             rate: None,
             key_ending: key::ending(identity),
+            pattern: None,
             calendar: None,
             window: 0.into(),
         }
@@ -69,6 +72,25 @@ impl PolicyMeter {
                 burst: limit,
             },
         }
+    }
+
+    /// A charge for the store's shortcut, if it has one and `subject` needs no escaping.
+    #[inline(always)]
+    pub(crate) fn tagged<'a>(
+        &'a self,
+        subject: &'a str,
+        rate: Option<&Rate>,
+        cost: u64,
+    ) -> Option<TaggedCharge<'a>> {
+        let pattern = self.pattern.as_ref()?;
+        key::is_plain(subject).then_some(())?;
+        Some(TaggedCharge {
+            pattern,
+            tag: subject,
+            meter: self.describe(rate),
+            cost,
+            nonce: nonce::next(),
+        })
     }
 
     pub(crate) fn follows_calendar(&self) -> bool {

@@ -17,7 +17,8 @@ pub(crate) fn next() -> u64 {
         0 => random_start(),
         last => last.wrapping_add(1),
     };
-    LAST.set(nonce);
+    // Not `LAST.set`, which is never inlined.
+    LAST.with(|last| last.set(nonce));
     nonce & MAX_NONCE
 }
 

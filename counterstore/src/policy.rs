@@ -89,13 +89,19 @@ impl Policy {
         feature: &str,
         settings: Settings,
         store: Store,
-        meters: Vec<PolicyMeter>,
+        mut meters: Vec<PolicyMeter>,
     ) -> Result<Self> {
         if settings.id_ttl.is_zero() || settings.id_ttl > MAX_TTL {
             return Err(invalid("operation ids must be kept from 1 ms to 100 years"));
         }
+        let keys = KeySpace::new(feature, &settings.name)?;
+        if let Some(store) = store.as_sync() {
+            for meter in &mut meters {
+                meter.pattern = store.pattern(keys.start(), &meter.key_ending);
+            }
+        }
         Ok(Self {
-            keys: KeySpace::new(feature, &settings.name)?,
+            keys,
             name: settings.name.into(),
             store,
             meters: meters.into(),

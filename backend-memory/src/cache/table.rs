@@ -8,30 +8,48 @@
 //! - It can lose track of an entry that is inserted over and over, so a cell is inserted once.
 
 use std::collections::BTreeMap;
+use std::hash::{self, Hash};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use counterstore_core::driver::Change;
 use counterstore_core::{UnixMillis, WhenFull};
+use moka::Equivalent;
 use moka::notification::RemovalCause;
 use moka::policy::EvictionPolicy;
 
 use crate::engine::{
     Contents, Engine, Hasher, InPlace, Key, Lock, NEVER, Settings, Size, Stored, Swept, Table,
-    allocated,
+    Text, allocated,
 };
 
 /// A cell, its place in the queue, and moka's entry with its policy data.
-const ENTRY_WEIGHT: u64 = 496;
+const ENTRY_WEIGHT: u64 = 512;
 
 /// How many cells one step of a sweep takes off the queue.
 const CELLS_PER_STEP: usize = 64;
 
-type Cache = moka::sync::Cache<Arc<str>, Arc<Cell>, Hasher>;
+type Cache = moka::sync::Cache<Key<Arc<str>>, Arc<Cell>, Hasher>;
+
+/// A key to look up. It has its hash already, and may be in pieces.
+struct Wanted<T>(Key<T>);
+
+impl<T: Text> Equivalent<Key<Arc<str>>> for Wanted<T> {
+    #[inline]
+    fn equivalent(&self, stored: &Key<Arc<str>>) -> bool {
+        self.0.hash == stored.hash && self.0.text.is(stored.text.as_bytes())
+    }
+}
+
+impl<T> Hash for Wanted<T> {
+    fn hash<H: hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 pub(crate) struct Cell {
-    key: Arc<str>,
+    key: Key<Arc<str>>,
     /// What moka was told, which it asks only once.
     first_weight: u32,
     /// Taken only under the shard's lock, so never waited for.
@@ -96,10 +114,13 @@ pub(crate) struct CacheTable {
 }
 
 impl CacheTable {
-    fn insert(&mut self, key: &str, deadline: UnixMillis, contents: Contents) {
-        let weight = Self::weight(key.len(), contents.view().size());
+    fn insert(&mut self, key: Key<&str>, deadline: UnixMillis, contents: Contents) {
+        let weight = Self::weight(key.text.len(), contents.view().size());
         let cell = Arc::new(Cell {
-            key: key.into(),
+            key: Key {
+                hash: key.hash,
+                text: key.text.into(),
+            },
             first_weight: weight.try_into().unwrap_or(u32::MAX),
             state: Lock::new(State {
                 deadline: deadline.to_ne_bytes(),
@@ -108,7 +129,7 @@ impl CacheTable {
             }),
         });
         self.queue.insert(place(&cell, deadline), Arc::clone(&cell));
-        self.cache.insert(Arc::clone(&cell.key), cell);
+        self.cache.insert(cell.key.clone(), cell);
     }
 
     /// Takes the cell off the queue, if it is still there, and empties it: moka may hold on to a
@@ -124,7 +145,7 @@ impl CacheTable {
         if let Some(newer) = self.cache.remove(&cell.key)
             && !Arc::ptr_eq(&newer, cell)
         {
-            self.cache.insert(Arc::clone(&newer.key), newer);
+            self.cache.insert(newer.key.clone(), newer);
         }
         self.retire(cell)
     }
@@ -146,7 +167,7 @@ fn place(cell: &Arc<Cell>, due: UnixMillis) -> (UnixMillis, usize) {
 }
 
 fn weigh(cell: &Cell, contents: &Contents) -> u64 {
-    CacheTable::weight(cell.key.len(), contents.view().size())
+    CacheTable::weight(cell.key.text.len(), contents.view().size())
 }
 
 impl Table for CacheTable {
@@ -167,13 +188,13 @@ impl Table for CacheTable {
         ENTRY_WEIGHT + allocated(2 * size_of::<usize>() + key_len) + size.on_heap()
     }
 
-    fn pin(&self, key: Key<'_>) -> Self::Pin {
-        self.cache.get(key.text)
+    fn pin(&self, key: Key<impl Text>) -> Self::Pin {
+        self.cache.get(&Wanted(key))
     }
 
     fn read<R>(
         &self,
-        _: Key<'_>,
+        _: Key<&str>,
         pin: &Self::Pin,
         read: impl FnOnce(Option<Stored<'_>>) -> R,
     ) -> R {
@@ -187,19 +208,23 @@ impl Table for CacheTable {
     #[inline(always)]
     fn edit<R>(
         &mut self,
-        _: Key<'_>,
+        _: Key<impl Text>,
         pin: &Self::Pin,
+        len: usize,
         edit: impl FnOnce(InPlace<'_>) -> Option<R>,
     ) -> Option<R> {
         let state = &mut *pin.as_ref()?.state.lock();
         let Contents::Value(value) = &mut state.contents else {
             return None;
         };
+        let (value, []) = value.split_at_mut_checked(len)? else {
+            return None;
+        };
         let deadline = &mut state.deadline;
         edit(InPlace { deadline, value })
     }
 
-    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: &Change<'_>) {
+    fn write(&mut self, key: Key<&str>, pin: &Self::Pin, change: &Change<'_>) {
         let Some(head) = &change.head else {
             if let Some(cell) = pin {
                 self.remove(cell);
@@ -210,7 +235,7 @@ impl Table for CacheTable {
         let Some(cell) = pin else {
             let mut contents = Contents::default();
             contents.update(&head.body, change);
-            return self.insert(key.text, deadline, contents);
+            return self.insert(key, deadline, contents);
         };
 
         let mut state = cell.state.lock();
@@ -220,7 +245,7 @@ impl Table for CacheTable {
         if self.evicts && weigh(cell, contents) != u64::from(cell.first_weight) {
             drop(state);
             if let Some(contents) = self.remove(cell) {
-                self.insert(key.text, deadline, contents);
+                self.insert(key, deadline, contents);
             }
         } else if deadline < state.queued_for {
             self.requeue(cell, &mut state);
@@ -249,7 +274,7 @@ impl Table for CacheTable {
 
     fn for_each(&self, mut visit: impl FnMut(&[u8], UnixMillis)) {
         for cell in self.queue.values() {
-            visit(cell.key.as_bytes(), cell.state.lock().deadline());
+            visit(cell.key.text.as_bytes(), cell.state.lock().deadline());
         }
     }
 
@@ -258,7 +283,7 @@ impl Table for CacheTable {
         shared.cache.run_pending_tasks();
         let evicted = mem::take(&mut *shared.evicted.lock());
         for cell in evicted {
-            engine.discard(&cell.key, |table, now| {
+            engine.discard(&cell.key.text, |table, now| {
                 let Some(contents) = table.retire(&cell) else {
                     return 0;
                 };

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::budget::{Claim, Purpose};
 use super::contents::Fields;
-use super::lock::Guard;
-use super::{Engine, InPlace, Key, NEVER, Size, Stored, Table};
+use super::shards::Shards;
+use super::{Engine, Key, NEVER, Size, Stored, Table};
 
 impl<T: Table> Engine<T> {
     pub(crate) fn apply(&self, list: List<'_>) -> Result<Reply> {
@@ -47,9 +47,8 @@ impl<T: Table> Engine<T> {
 
             for change in changes {
                 let held = &locked.keys[locked.position(change.key)];
-                let table = &mut locked.tables[held.table];
-                let edit = |old: InPlace<'_>| overwrite(old, change);
-                if held.size.is_none() || table.edit(held.key, &held.pin, edit).is_none() {
+                let table = locked.shards.table(held.key);
+                if held.size.is_none() || overwrite(table, held, change).is_none() {
                     self.commit(table, held.key, &held.pin, change);
                 }
             }
@@ -63,7 +62,7 @@ impl<T: Table> Engine<T> {
 
     /// Writes a change that the budget has accounted for.
     #[inline]
-    pub(super) fn commit(&self, table: &mut T, key: Key<'_>, pin: &T::Pin, change: &Change<'_>) {
+    pub(super) fn commit(&self, table: &mut T, key: Key<&str>, pin: &T::Pin, change: &Change<'_>) {
         let deadline = change.head.as_ref().and_then(|head| head.expires_at);
         self.schedule.note(key.shard(), deadline.unwrap_or(NEVER));
         table.write(key, pin, change);
@@ -72,20 +71,17 @@ impl<T: Table> Engine<T> {
 
 /// The usual change, a value as long as the old one and no earlier deadline, needs no bookkeeping.
 #[inline]
-fn overwrite(old: InPlace<'_>, change: &Change<'_>) -> Option<()> {
-    let Head {
-        body: Body::Value(value),
-        expires_at,
-    } = change.head.as_ref()?
-    else {
+fn overwrite<T: Table>(table: &mut T, held: &Held<'_, T>, change: &Change<'_>) -> Option<()> {
+    let head = change.head.as_ref()?;
+    let Body::Value(value) = &head.body else {
         return None;
     };
-    let deadline = expires_at.unwrap_or(NEVER);
-    let fits =
-        value.len() == old.value.len() && deadline >= UnixMillis::from_ne_bytes(*old.deadline);
-    fits.then(|| {
-        old.value.copy_from_slice(value);
-        *old.deadline = deadline.to_ne_bytes();
+    let deadline = head.expires_at.unwrap_or(NEVER);
+    table.edit(held.key, &held.pin, value.len(), |old| {
+        (deadline >= UnixMillis::from_ne_bytes(*old.deadline)).then(|| {
+            old.value.copy_from_slice(value);
+            *old.deadline = deadline.to_ne_bytes();
+        })
     })
 }
 
@@ -100,14 +96,12 @@ struct Growth {
 /// The shards of one list, locked.
 struct Locked<'e, 'a, T: Table> {
     keys: SmallVec<[Held<'a, T>; 4]>,
-    tables: SmallVec<[Guard<'e, T>; 4]>,
+    shards: Shards<'e, T>,
 }
 
 /// One of the keys of a list.
 struct Held<'a, T: Table> {
-    key: Key<'a>,
-    /// An index into [`Locked::tables`].
-    table: usize,
+    key: Key<&'a str>,
     pin: T::Pin,
     /// The size of its record, once the list has read it. It changes none without reading.
     size: Option<Size>,
@@ -117,33 +111,22 @@ impl<'e, 'a, T: Table> Locked<'e, 'a, T> {
     fn new() -> Self {
         Self {
             keys: SmallVec::new(),
-            tables: SmallVec::new(),
+            shards: Shards::new(),
         }
     }
 
-    /// Every list locks its shards in ascending order, so no two can wait for each other.
     fn lock(&mut self, engine: &'e Engine<T>, list: List<'a>) {
-        let mut keys = SmallVec::<[Key<'a>; 4]>::new();
-        list.keys()
-            .for_each(|text| keys.push(engine.hasher.key(text)));
-        keys.sort_unstable_by_key(|key| (key.shard(), key.hash, key.text));
-        let mut previous = None;
+        let mut keys = SmallVec::<[Key<&'a str>; 4]>::new();
+        list.keys().for_each(|text| {
+            let key = engine.hasher.key(text);
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        });
+        self.shards.lock(engine, keys.iter().copied());
         for &key in &keys {
-            if previous == Some(key) {
-                continue;
-            }
-            if previous.map(Key::shard) != Some(key.shard()) {
-                self.tables.push(engine.shards[key.shard()].0.lock());
-            }
-            let table = self.tables.len() - 1;
-            let (pin, size) = (self.tables[table].pin(key), None);
-            self.keys.push(Held {
-                key,
-                table,
-                pin,
-                size,
-            });
-            previous = Some(key);
+            let (pin, size) = (self.shards.table(key).pin(key), None);
+            self.keys.push(Held { key, pin, size });
         }
     }
 
@@ -157,14 +140,16 @@ impl<'e, 'a, T: Table> Locked<'e, 'a, T> {
             .expect("a list touches only the keys that it declares")
     }
 
-    fn read_hash<R>(&self, text: &str, read: impl FnOnce(Option<&Fields>) -> R) -> R {
+    fn read_hash<R>(&mut self, text: &str, read: impl FnOnce(Option<&Fields>) -> R) -> R {
         let held = &self.keys[self.position(text)];
-        self.tables[held.table].read(held.key, &held.pin, |stored| {
-            read(stored.and_then(|stored| stored.view.fields()))
-        })
+        self.shards
+            .table(held.key)
+            .read(held.key, &held.pin, |stored| {
+                read(stored.and_then(|stored| stored.view.fields()))
+            })
     }
 
-    fn growth(&self, list: List<'_>, changes: &[Change<'_>]) -> Growth {
+    fn growth(&mut self, list: List<'_>, changes: &[Change<'_>]) -> Growth {
         let mut growth = Growth {
             before: 0,
             after: 0,
@@ -205,10 +190,12 @@ impl<T: Table> Records for Locked<'_, '_, T> {
     fn head(&mut self, key: &str) -> Result<Option<Head>> {
         let position = self.position(key);
         let held = &mut self.keys[position];
-        self.tables[held.table].read(held.key, &held.pin, |stored| {
-            held.size = stored.map(|stored| stored.view.size());
-            Ok(stored.map(Stored::head))
-        })
+        self.shards
+            .table(held.key)
+            .read(held.key, &held.pin, |stored| {
+                held.size = stored.map(|stored| stored.view.size());
+                Ok(stored.map(Stored::head))
+            })
     }
 
     fn field(&mut self, key: &str, field: &str) -> Result<Option<Bytes>> {

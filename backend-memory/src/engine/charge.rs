@@ -1,108 +1,194 @@
-//! One charge, without a list around it: the hot path of every limiter.
+//! Charges without a list around them: the hot path of every limiter.
+//!
+//! Meters are overwritten where they lie. Whatever is rarer is declined, and comes back as a list.
 
 use std::collections::BTreeMap;
 
+use arrayvec::ArrayString;
+use counterstore_core::bounds::{MAX_KEY_BYTES, MAX_OPS};
 use counterstore_core::driver::{self, Body, Bytes, Change, Head, MeterWrite};
-use counterstore_core::{Charge, Charged, List, Meter, Op, Outcome, Result, UnixMillis};
+use counterstore_core::{Charged, KeyPattern, Meter, TaggedCharge, UnixMillis};
+use smallvec::SmallVec;
 
 use super::budget::{Claim, Purpose};
-use super::lock::Guard;
-use super::{Engine, InPlace, Key, Size, Table};
+use super::shards::Shards;
+use super::{Engine, InPlace, Size, Table};
 
 impl<T: Table> Engine<T> {
-    /// Overwrites the meter where it lies, or creates it. Anything rarer goes the way of a list.
+    pub(crate) fn pattern(&self, before: &str, after: &str) -> KeyPattern {
+        KeyPattern {
+            hint: self.hasher.hint(before.as_bytes(), after.as_bytes()),
+            before: before.into(),
+            after: after.into(),
+        }
+    }
+
     #[inline(always)]
-    pub(crate) fn charge(&self, charge: &Charge<'_>) -> Result<(UnixMillis, Charged)> {
-        let key = self.hasher.key(charge.key);
+    pub(crate) fn charge(
+        &self,
+        charges: &[TaggedCharge<'_>],
+        outcomes: &mut [Charged],
+    ) -> Option<UnixMillis> {
+        match (charges, outcomes) {
+            ([charge], [outcome]) => for_its_algorithm(
+                &charge.meter,
+                #[inline(always)]
+                || self.charge_one(charge, outcome),
+            ),
+            (_, outcomes) => self.charge_several(charges, outcomes),
+        }
+    }
+
+    #[inline(always)]
+    fn charge_one(&self, charge: &TaggedCharge<'_>, outcome: &mut Charged) -> Option<UnixMillis> {
+        let key = self.hasher.key_of(charge);
         let mut table = self.shards[key.shard()].0.lock();
         let pin = table.pin(key);
         let overwritten = table.edit(
             key,
             &pin,
+            charge.meter.stored_len(),
             #[inline(always)]
             |found| {
                 // After the lookup, so that the processor reads the clock while it waits for memory.
                 let now = self.time.now();
-                Some((now, overwrite(charge, now, found)?))
+                overwrite(charge, now, found, outcome)?;
+                Some(now)
             },
         );
-        match overwritten {
-            Some(done) => Ok(done),
-            None => {
-                let (now, charged) = self.create(table, key.hash, pin, *charge)?;
-                Ok((now, charged))
-            }
-        }
+        drop(table);
+        overwritten.or_else(|| self.create(charge, outcome))
     }
 
     #[cold]
     #[inline(never)]
-    fn create(
-        &self,
-        mut table: Guard<'_, T>,
-        hash: u64,
-        pin: T::Pin,
-        charge: Charge<'_>,
-    ) -> Result<(UnixMillis, Charged)> {
-        let text = charge.key;
-        let key = Key { hash, text };
-        if table.read(key, &pin, |stored| stored.is_none()) {
-            let now = self.time.now();
-            let (charged, write) = driver::evaluate_charge(&charge, now, None)?;
-            let Some(write) = write else {
-                return Ok((now, charged));
-            };
+    fn create(&self, charge: &TaggedCharge<'_>, outcome: &mut Charged) -> Option<UnixMillis> {
+        let mut text = ArrayString::<MAX_KEY_BYTES>::new();
+        for piece in charge.pieces() {
+            text.try_push_str(piece).ok()?;
+        }
+        let key = self.hasher.key(&text);
+        let mut table = self.shards[key.shard()].0.lock();
+        let pin = table.pin(key);
+        table
+            .read(key, &pin, |stored| stored.is_none())
+            .then_some(())?;
+        let now = self.time.now();
+        let (charged, write) = driver::evaluate_charge(&charge.on(&text), now, None).ok()?;
+        if let Some(write) = write {
             let claim = Claim {
-                bytes: T::weight(key.text.len(), Size::Value(write.value().len())),
+                bytes: T::weight(text.len(), Size::Value(write.value().len())),
                 purpose: Purpose::NewKey,
             };
-            if self.budget.0.take(claim) {
-                self.commit(&mut table, key, &pin, &creation(key.text, &write));
-                return Ok((now, charged));
+            self.budget.0.take(claim).then_some(())?;
+            self.commit(&mut table, key, &pin, &creation(&text, &write));
+        }
+        *outcome = charged;
+        Some(now)
+    }
+
+    /// Writes as it goes, and takes that back unless all are admitted. The locks hide both.
+    #[inline(never)]
+    fn charge_several(
+        &self,
+        charges: &[TaggedCharge<'_>],
+        outcomes: &mut [Charged],
+    ) -> Option<UnixMillis> {
+        if charges.len() != outcomes.len() || !(1..=MAX_OPS).contains(&charges.len()) {
+            return None;
+        }
+        let keys = charges.iter().map(|charge| self.hasher.key_of(charge));
+        let mut shards = Shards::new();
+        shards.lock(self, keys.clone());
+        let now = self.time.now();
+
+        let mut written = SmallVec::<[_; 4]>::new();
+        for (key, outcome) in keys.zip(&mut *outcomes) {
+            let (charge, table) = (key.text, shards.table(key));
+            let pin = table.pin(key);
+            let original = table.edit(key, &pin, charge.meter.stored_len(), |found| {
+                for_its_algorithm(
+                    &charge.meter,
+                    #[inline(always)]
+                    || overwrite(charge, now, found, outcome),
+                )
+            });
+            let Some(original) = original else { break };
+            written.push((key, pin, original));
+        }
+
+        let is_decided = written.len() == charges.len();
+        if !is_decided || !outcomes.iter().all(Charged::is_admitted) {
+            for (key, pin, original) in written.iter().rev() {
+                let len = key.text.meter.stored_len();
+                shards
+                    .table(*key)
+                    .edit(*key, pin, len, |found| original.restore(found));
             }
         }
-        drop(table);
-        let reply = self.apply(List::new(&[Op::Charge(charge)])?)?;
-        let [Outcome::Charged(charged)] = reply.outcomes[..] else {
-            return Err(driver::unexpected_reply());
-        };
-        Ok((reply.now, charged))
+        is_decided.then_some(now)
+    }
+}
+
+/// Has `work` compiled once for each algorithm. Knowing which it is, and so the length of its
+/// value, the compiler keeps the meter in registers.
+#[inline(always)]
+fn for_its_algorithm<R>(meter: &Meter, work: impl FnOnce() -> R) -> R {
+    match meter {
+        Meter::Calendar { .. } => work(),
+        Meter::FirstHit { .. } => work(),
+        Meter::Sliding { .. } => work(),
+        Meter::Gcra { .. } => work(),
+        Meter::Quota => work(),
+    }
+}
+
+/// A meter as it was before a charge.
+struct Original {
+    deadline: [u8; 8],
+    /// Room for the longest.
+    value: [u8; Meter::Quota.stored_len()],
+}
+
+impl Original {
+    fn restore(&self, InPlace { deadline, value }: InPlace<'_>) -> Option<()> {
+        value.copy_from_slice(self.value.get(..value.len())?);
+        *deadline = self.deadline;
+        Some(())
     }
 }
 
 /// Gives `None`, having written nothing, if the charge fails or needs more than an overwrite.
 #[inline(always)]
-fn overwrite(charge: &Charge<'_>, now: UnixMillis, found: InPlace<'_>) -> Option<Charged> {
-    // Given the algorithm and the length of its value, the compiler keeps the meter in registers.
-    match charge.meter {
-        Meter::Calendar { .. } | Meter::FirstHit { .. } => overwrite_as::<24>(charge, now, found),
-        Meter::Sliding { .. } => overwrite_as::<32>(charge, now, found),
-        Meter::Gcra { .. } => overwrite_as::<40>(charge, now, found),
-        Meter::Quota => overwrite_as::<56>(charge, now, found),
-    }
-}
-
-#[inline(always)]
-fn overwrite_as<const LEN: usize>(
-    charge: &Charge<'_>,
+fn overwrite(
+    charge: &TaggedCharge<'_>,
     now: UnixMillis,
     InPlace { deadline, value }: InPlace<'_>,
-) -> Option<Charged> {
-    let value: &mut [u8; LEN] = value.as_mut_array()?;
+    outcome: &mut Charged,
+) -> Option<Original> {
+    let value = value.get_mut(..charge.meter.stored_len())?;
+    let mut original = Original {
+        deadline: *deadline,
+        value: [0; _],
+    };
+    original.value[..value.len()].copy_from_slice(value);
+
     let old_deadline = UnixMillis::from_ne_bytes(*deadline);
-    let live = (now < old_deadline).then_some(&value[..]);
-    // Dropping an error where it lies would pin the whole result to the stack.
-    let evaluated = driver::evaluate_charge(charge, now, live).map_err(drop);
+    let live = (now < old_deadline).then_some(&*value);
+    // A stored key is a valid one, and the text would only word an error. Dropping that error
+    // where it lies would pin the whole result to the stack.
+    let evaluated = driver::evaluate_charge(&charge.on("stored"), now, live).map_err(drop);
     let (charged, write) = evaluated.ok()?;
     if let Some(write) = write {
         // The sweeper finds a later deadline by itself, but has to be told of an earlier one.
         if write.expires_at() < old_deadline {
             return None;
         }
-        *value = *write.value().as_array()?;
+        value.copy_from_slice(write.value());
         *deadline = write.expires_at().to_ne_bytes();
     }
-    Some(charged)
+    *outcome = charged;
+    Some(original)
 }
 
 #[inline]
@@ -116,45 +202,5 @@ fn creation<'a>(key: &'a str, write: &MeterWrite) -> Change<'a> {
         clear_fields: false,
         head: Some(head),
         fields: BTreeMap::new(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A wrong length would still give the right answers, by the slow way.
-    #[test]
-    fn the_meter_of_every_rate_is_overwritten_in_place() {
-        let (limit, period_ms) = (10, 1_000);
-        for meter in [
-            Meter::Calendar {
-                limit,
-                start: 0,
-                end: 1_000,
-            },
-            Meter::FirstHit { limit, period_ms },
-            Meter::Sliding { limit, period_ms },
-            Meter::Gcra {
-                amount: 1,
-                period_ms,
-                burst: limit,
-            },
-        ] {
-            let charge = Charge {
-                key: "key",
-                meter,
-                cost: 1,
-                nonce: 1,
-            };
-            let write = driver::evaluate_charge(&charge, 1, None)
-                .unwrap()
-                .1
-                .unwrap();
-            let deadline = &mut write.expires_at().to_ne_bytes();
-            let value = &mut write.value().to_vec()[..];
-            assert!(overwrite(&charge, 2, InPlace { deadline, value }).is_some());
-            assert_ne!(value, write.value(), "{meter:?}");
-        }
     }
 }

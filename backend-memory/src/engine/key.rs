@@ -1,22 +1,28 @@
 //! Keys and their hashes.
+//!
+//! A key is hashed in two steps: first the text around its `{tag}`, which gives the seed for the
+//! tag. A limiter's keys differ only in the tag, so it takes the first step once, and finds a
+//! subject's meter without ever joining the pieces.
 
-use std::hash::{BuildHasher, Hasher as _, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher as _, RandomState};
 use std::sync::LazyLock;
 
+use counterstore_core::TaggedCharge;
 use foldhash::SharedSeed;
-use foldhash::fast::{FoldHasher, SeedableRandomState};
+use foldhash::fast::FoldHasher;
+use memchr::memchr;
 
 /// How many locks a store has. A set of shards is one `u64`.
 pub(crate) const SHARDS: usize = u64::BITS as usize;
 
 /// A key, hashed once for both its shard and its place in the shard's table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Key<'a> {
+pub(crate) struct Key<T> {
     pub(crate) hash: u64,
-    pub(crate) text: &'a str,
+    pub(crate) text: T,
 }
 
-impl Key<'_> {
+impl<T> Key<T> {
     /// Taken from the middle of the hash, since hashbrown uses both ends.
     #[inline(always)]
     pub(crate) fn shard(self) -> usize {
@@ -24,9 +30,78 @@ impl Key<'_> {
     }
 }
 
+impl<T> Hash for Key<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+/// The text of a key, whole or in pieces.
+pub(crate) trait Text: Copy {
+    fn len(self) -> usize;
+
+    fn is(self, stored: &[u8]) -> bool;
+}
+
+impl Text for &str {
+    #[inline(always)]
+    fn len(self) -> usize {
+        str::len(self)
+    }
+
+    #[inline(always)]
+    fn is(self, stored: &[u8]) -> bool {
+        stored.len() == self.len() && same(stored, self.as_bytes())
+    }
+}
+
+impl Text for &TaggedCharge<'_> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        let [before, tag, after] = self.pieces();
+        before.len() + tag.len() + after.len()
+    }
+
+    #[inline(always)]
+    fn is(self, stored: &[u8]) -> bool {
+        let [before, tag, after] = self.pieces();
+        if stored.len() != self.len() {
+            return false;
+        }
+        let (start, rest) = stored.split_at(before.len());
+        let (middle, end) = rest.split_at(tag.len());
+        same(middle, tag.as_bytes())
+            && same(start, before.as_bytes())
+            && same(end, after.as_bytes())
+    }
+}
+
+/// Compares texts of one length. Two blocks that may overlap cover a usual one, in less time than
+/// it takes to call `memcmp`.
+#[inline(always)]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<N>() == right.first_chunk()
+            && left.last_chunk::<N>() == right.last_chunk()
+    }
+    match right.len() {
+        8..=16 => same_ends::<8>(left, right),
+        4..8 => same_ends::<4>(left, right),
+        17..=32 => same_ends::<16>(left, right),
+        _ => {
+            std::hint::cold_path();
+            left == right
+        }
+    }
+}
+
 /// A fast hash with secret seeds, so that clients cannot prepare subjects that collide.
 #[derive(Clone)]
-pub(crate) struct Hasher(SeedableRandomState);
+pub(crate) struct Hasher {
+    seed: u64,
+    shared: &'static SharedSeed,
+}
 
 impl Default for Hasher {
     fn default() -> Self {
@@ -34,22 +109,51 @@ impl Default for Hasher {
         fn random() -> u64 {
             RandomState::new().hash_one(())
         }
-        static SEED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(random()));
-        Self(SeedableRandomState::with_seed(random(), &SEED))
+        static SHARED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(random()));
+        Self {
+            seed: random(),
+            shared: &SHARED,
+        }
     }
 }
 
 impl Hasher {
-    #[inline(always)]
-    pub(crate) fn key<'a>(&self, text: &'a str) -> Key<'a> {
+    #[inline]
+    pub(crate) fn key<'a>(&self, text: &'a str) -> Key<&'a str> {
         let hash = self.hash(text.as_bytes());
         Key { hash, text }
     }
 
+    /// Its hash is the whole key's only if the pieces meet at the first pair of braces. Otherwise
+    /// looking it up finds nothing.
     #[inline(always)]
+    pub(crate) fn key_of<'a, 'k>(&self, charge: &'a TaggedCharge<'k>) -> Key<&'a TaggedCharge<'k>> {
+        Key {
+            hash: self.mix(charge.pattern.hint, charge.tag.as_bytes()),
+            text: charge,
+        }
+    }
+
     pub(crate) fn hash(&self, key: &[u8]) -> u64 {
-        let mut hasher = self.build_hasher();
-        hasher.write(key);
+        let tag = memchr(b'{', key).and_then(|brace| {
+            let start = brace + 1;
+            Some(start..start + memchr(b'}', &key[start..])?)
+        });
+        match tag {
+            Some(tag) => self.mix(self.hint(&key[..tag.start], &key[tag.end..]), &key[tag]),
+            None => self.mix(self.seed, key),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn hint(&self, before: &[u8], after: &[u8]) -> u64 {
+        self.mix(self.mix(self.seed, before), after)
+    }
+
+    #[inline(always)]
+    fn mix(&self, seed: u64, bytes: &[u8]) -> u64 {
+        let mut hasher = FoldHasher::with_seed(seed, self.shared);
+        hasher.write(bytes);
         hasher.finish()
     }
 }
@@ -59,6 +163,6 @@ impl BuildHasher for Hasher {
 
     #[inline(always)]
     fn build_hasher(&self) -> Self::Hasher {
-        self.0.build_hasher()
+        FoldHasher::with_seed(self.seed, self.shared)
     }
 }

@@ -10,6 +10,7 @@ mod contents;
 mod key;
 mod lock;
 mod scan;
+mod shards;
 mod sweep;
 mod sweeper;
 mod table;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use counterstore_core::{Clock, Error, ErrorKind, Result, WhenFull};
 
 pub(crate) use contents::{Contents, Size, Stored, View, allocated};
-pub(crate) use key::{Hasher, Key, SHARDS};
+pub(crate) use key::{Hasher, Key, SHARDS, Text};
 pub(crate) use lock::Lock;
 pub(crate) use table::{InPlace, NEVER, Swept, Table};
 
@@ -124,7 +125,8 @@ macro_rules! impl_store {
     ($store:ty) => {
         const _: () = {
             use counterstore_core::{
-                Charge, Charged, CounterStore, List, Page, Reply, Result, SyncStore, UnixMillis,
+                Charged, CounterStore, KeyPattern, List, Page, Reply, Result, SyncStore,
+                TaggedCharge, UnixMillis,
             };
 
             #[counterstore_core::async_trait]
@@ -148,9 +150,16 @@ macro_rules! impl_store {
                     self.0.engine.apply(list)
                 }
 
-                #[inline(always)]
-                fn charge_sync(&self, charge: &Charge<'_>) -> Result<(UnixMillis, Charged)> {
-                    self.0.engine.charge(charge)
+                fn pattern(&self, before: &str, after: &str) -> Option<KeyPattern> {
+                    Some(self.0.engine.pattern(before, after))
+                }
+
+                fn charge_sync(
+                    &self,
+                    charges: &[TaggedCharge<'_>],
+                    outcomes: &mut [Charged],
+                ) -> Option<UnixMillis> {
+                    self.0.engine.charge(charges, outcomes)
                 }
             }
         };

@@ -3,7 +3,7 @@
 use counterstore_core::UnixMillis;
 use counterstore_core::driver::Change;
 
-use super::{Engine, Hasher, Key, Size, Stored};
+use super::{Engine, Hasher, Key, Size, Stored, Text};
 
 /// The deadline of a key that never expires.
 pub(crate) const NEVER: UnixMillis = UnixMillis::MAX;
@@ -25,26 +25,27 @@ pub(crate) trait Table: Send + Sized + 'static {
     /// The bytes that a record costs, with its share of the table.
     fn weight(key_len: usize, size: Size) -> u64;
 
-    fn pin(&self, key: Key<'_>) -> Self::Pin;
+    fn pin(&self, key: Key<impl Text>) -> Self::Pin;
 
     fn read<R>(
         &self,
-        key: Key<'_>,
+        key: Key<&str>,
         pin: &Self::Pin,
         read: impl FnOnce(Option<Stored<'_>>) -> R,
     ) -> R;
 
-    /// Lends out the key's value for overwriting, unless it is absent or out of reach. The
-    /// deadline must not come closer this way.
+    /// Lends out the key's value for overwriting, if it has `len` bytes and is within reach. The
+    /// deadline must not end up closer than it was when the lock was taken.
     fn edit<R>(
         &mut self,
-        key: Key<'_>,
+        key: Key<impl Text>,
         pin: &Self::Pin,
+        len: usize,
         edit: impl FnOnce(InPlace<'_>) -> Option<R>,
     ) -> Option<R>;
 
     /// Commits a change for which the budget has room.
-    fn write(&mut self, key: Key<'_>, pin: &Self::Pin, change: &Change<'_>);
+    fn write(&mut self, key: Key<&str>, pin: &Self::Pin, change: &Change<'_>);
 
     /// Removes some of the records whose deadline is at or before `cutoff`, in a bounded step.
     fn sweep(&mut self, cutoff: UnixMillis) -> Swept;

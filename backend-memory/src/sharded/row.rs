@@ -9,7 +9,7 @@
 
 use counterstore_core::UnixMillis;
 
-use crate::engine::InPlace;
+use crate::engine::{InPlace, Text};
 
 const HEADER: usize = 11;
 
@@ -55,43 +55,21 @@ pub(super) fn value(row: &[u8]) -> Option<&[u8]> {
     (header[10] != APART).then(|| &body[key_len(header)..][..header[10].into()])
 }
 
+/// Whether `row` is that of `key`, with a value of `value_len` bytes in it.
 #[inline(always)]
-pub(super) fn has_key(row: &[u8], key: &[u8]) -> bool {
+pub(super) fn holds(row: &[u8], key: impl Text, value_len: usize) -> bool {
     let (header, body) = row.split_at(HEADER);
-    if key_len(header) != key.len() {
-        return false;
-    }
-    let stored = &body[..key.len()];
-    // Two blocks that may overlap cover a usual key, in less time than it takes to call `memcmp`.
-    match key.len() {
-        16..=32 => same_ends::<16>(stored, key),
-        33..=64 => same_ends::<32>(stored, key),
-        _ => same(stored, key),
-    }
+    key_len(header) == key.len()
+        && usize::from(header[10]) == value_len
+        && key.is(&body[..key.len()])
 }
 
+/// `row` has no padding, and ends with a value of `value_len` bytes.
 #[inline(always)]
-fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-    left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
-}
-
-#[cold]
-fn same(left: &[u8], right: &[u8]) -> bool {
-    left == right
-}
-
-/// Takes the key's length from the caller, so that the processor can fetch the value without
-/// waiting for the header.
-#[inline(always)]
-pub(super) fn in_place(row: &mut [u8], key_len: usize) -> Option<InPlace<'_>> {
-    let (header, body) = row.split_at_mut(HEADER);
-    if header[10] == APART {
-        return None;
-    }
-    Some(InPlace {
-        value: &mut body[key_len..][..header[10].into()],
-        deadline: header.first_chunk_mut()?,
-    })
+pub(super) fn in_place(row: &mut [u8], value_len: usize) -> Option<InPlace<'_>> {
+    let (start, value) = row.split_at_mut(row.len() - value_len);
+    let deadline = start.first_chunk_mut()?;
+    Some(InPlace { deadline, value })
 }
 
 #[inline(always)]

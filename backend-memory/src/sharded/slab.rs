@@ -58,12 +58,18 @@ impl Slab {
 
     #[inline(always)]
     pub(super) fn row(&self, slot: usize) -> &[u8] {
-        &self.bytes[slot * self.width..][..self.width]
+        self.start_of(slot, self.width)
+    }
+
+    /// The first `len` bytes of a row.
+    #[inline(always)]
+    pub(super) fn start_of(&self, slot: usize, len: usize) -> &[u8] {
+        &self.bytes[slot * self.width..][..len]
     }
 
     #[inline(always)]
-    pub(super) fn row_mut(&mut self, slot: usize) -> &mut [u8] {
-        &mut self.bytes[slot * self.width..][..self.width]
+    pub(super) fn start_of_mut(&mut self, slot: usize, len: usize) -> &mut [u8] {
+        &mut self.bytes[slot * self.width..][..len]
     }
 
     /// Adds a blank row for the caller to [`write`](Self::write), and returns its slot.
@@ -84,7 +90,7 @@ impl Slab {
         key: &[u8],
         value: Option<&[u8]>,
     ) {
-        row::write(self.row_mut(slot), deadline, key, value);
+        row::write(self.start_of_mut(slot, self.width), deadline, key, value);
         self.watch(slot);
     }
 

@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashTable};
 use super::row::{self, MAX_INLINE};
 use super::slab::{BLOCK, SLACK_SHARE, Slab, class_for, width_of};
 use crate::engine::{
-    Contents, Hasher, InPlace, Key, NEVER, Size, Stored, Swept, Table, View, allocated,
+    Contents, Hasher, InPlace, Key, NEVER, Size, Stored, Swept, Table, Text, View, allocated,
 };
 
 /// A row's share of the index when that is at its emptiest, just after growing.
@@ -64,9 +64,9 @@ pub(crate) struct PackedTable {
 
 impl PackedTable {
     #[inline(always)]
-    fn find(&self, key: Key<'_>) -> Option<Place> {
+    fn find(&self, key: Key<&str>) -> Option<Place> {
         let mut candidates = self.index.iter_hash(key.hash).copied();
-        candidates.find(|place| row::has_key(place.row(&self.slabs), key.text.as_bytes()))
+        candidates.find(|place| key.text.is(row::key(place.row(&self.slabs))))
     }
 
     #[inline]
@@ -77,7 +77,7 @@ impl PackedTable {
     /// Stores a row for `key`, over its `old` one if that is as wide.
     fn put(
         &mut self,
-        key: Key<'_>,
+        key: Key<&str>,
         old: Option<Place>,
         deadline: UnixMillis,
         value: Option<&[u8]>,
@@ -145,6 +145,22 @@ impl PackedTable {
     }
 }
 
+/// The first candidate is nearly always the one. A loop around it would slow every call.
+#[cold]
+#[inline(never)]
+fn find_further(
+    index: &HashTable<Place>,
+    slab: &Slab,
+    hash: u64,
+    key: impl Text,
+    len: usize,
+) -> Option<Place> {
+    let class = class_for(row::len(key.len(), len));
+    let is_it =
+        |place: &Place| place.class() == class && row::holds(slab.row(place.slot()), key, len);
+    index.find(hash, is_it).copied()
+}
+
 fn hash_of<'a>(slabs: &'a [Slab], hasher: &'a Hasher) -> impl Fn(&Place) -> u64 + Copy + 'a {
     |place| hasher.hash(row::key(place.row(slabs)))
 }
@@ -177,10 +193,10 @@ impl Table for PackedTable {
     }
 
     #[inline(always)]
-    fn pin(&self, _: Key<'_>) {}
+    fn pin(&self, _: Key<impl Text>) {}
 
     #[inline]
-    fn read<R>(&self, key: Key<'_>, (): &(), read: impl FnOnce(Option<Stored<'_>>) -> R) -> R {
+    fn read<R>(&self, key: Key<&str>, (): &(), read: impl FnOnce(Option<Stored<'_>>) -> R) -> R {
         let row = self.find(key).map(|place| place.row(&self.slabs));
         read(row.map(|row| Stored {
             deadline: row::deadline(row),
@@ -191,20 +207,28 @@ impl Table for PackedTable {
     #[inline(always)]
     fn edit<R>(
         &mut self,
-        key: Key<'_>,
+        key: Key<impl Text>,
         (): &(),
+        len: usize,
         edit: impl FnOnce(InPlace<'_>) -> Option<R>,
     ) -> Option<R> {
-        for place in self.index.iter_hash(key.hash) {
-            let row = self.slabs[place.class()].row_mut(place.slot());
-            if row::has_key(row, key.text.as_bytes()) {
-                return edit(row::in_place(row, key.text.len())?);
+        // The lengths tell the slab and the row's layout, so only the slot is waited for.
+        let row_len = row::len(key.text.len(), len);
+        let class = class_for(row_len);
+        let slab = self.slabs.get_mut(class).filter(|_| len <= MAX_INLINE)?;
+        let first = *self.index.iter_hash(key.hash).next()?;
+        let guess = (first.class() == class).then(|| slab.start_of_mut(first.slot(), row_len));
+        let row = match guess {
+            Some(row) if row::holds(row, key.text, len) => row,
+            _ => {
+                let place = find_further(&self.index, slab, key.hash, key.text, len)?;
+                slab.start_of_mut(place.slot(), row_len)
             }
-        }
-        None
+        };
+        edit(row::in_place(row, len)?)
     }
 
-    fn write(&mut self, key: Key<'_>, (): &(), change: &Change<'_>) {
+    fn write(&mut self, key: Key<&str>, (): &(), change: &Change<'_>) {
         let old = self.find(key);
         let Some(head) = &change.head else {
             return old.into_iter().for_each(|old| self.remove(old));

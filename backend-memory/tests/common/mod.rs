@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use counterstore_core::{
-    Charge, Charged, Clock, Expiry, List, ManualClock, Meter, Op, Outcome, Result, SyncStore,
-    UnixMillis,
+    Charge, Charged, Clock, Expiry, KeyPattern, List, ManualClock, Meter, Op, Outcome, Result,
+    SyncStore, TaggedCharge, UnixMillis,
 };
 use counterstore_memory::{MokaStore, ShardedStore};
 
@@ -15,6 +15,21 @@ pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const ONE_A_MINUTE: Meter = Meter::FirstHit {
     limit: 1,
     period_ms: 60_000,
+};
+
+pub(crate) const FIFTY_OF_EACH_RATE: [Meter; 4] = {
+    let (limit, period_ms) = (50, 1_000_000);
+    let (start, end) = (START, START + 1_000_000);
+    [
+        Meter::Calendar { limit, start, end },
+        Meter::FirstHit { limit, period_ms },
+        Meter::Sliding { limit, period_ms },
+        Meter::Gcra {
+            amount: 1,
+            period_ms,
+            burst: limit,
+        },
+    ]
 };
 
 pub(crate) trait Engine: SyncStore + Sized {
@@ -35,12 +50,50 @@ pub(crate) trait Engine: SyncStore + Sized {
         Ok(self.apply_sync(List::new(&[op])?)?.outcomes.remove(0))
     }
 
+    /// The pattern and the tag of `key`. One without braces is all tag.
+    fn split<'a>(&self, key: &'a str) -> (KeyPattern, &'a str) {
+        let start = key.find('{').map_or(0, |brace| brace + 1);
+        let end = key.rfind('}').unwrap_or(key.len());
+        let pattern = self.pattern(&key[..start], &key[end..]).unwrap();
+        (pattern, &key[start..end])
+    }
+
+    /// `None` if the shortcut declines.
+    fn by_shortcut(&self, charges: &[Charge<'_>]) -> Option<(UnixMillis, Vec<Charged>)> {
+        let split: Vec<_> = charges
+            .iter()
+            .map(|charge| self.split(charge.key))
+            .collect();
+        let tagged = charges.iter().zip(&split);
+        let tagged: Vec<_> = tagged
+            .map(|(charge, (pattern, tag))| tagged_like(charge, pattern, tag))
+            .collect();
+        let mut outcomes = vec![Charged::Unloaded; charges.len()];
+        Some((self.charge_sync(&tagged, &mut outcomes)?, outcomes))
+    }
+
+    fn by_list(&self, charges: &[Charge<'_>]) -> Result<(UnixMillis, Vec<Charged>)> {
+        let ops: Vec<_> = charges.iter().copied().map(Op::Charge).collect();
+        let reply = self.apply_sync(List::new(&ops)?)?;
+        let outcomes = reply.outcomes.into_iter().map(|outcome| match outcome {
+            Outcome::Charged(charged) => charged,
+            other => panic!("{other:?}"),
+        });
+        Ok((reply.now, outcomes.collect()))
+    }
+
+    /// Charges as a limiter does.
+    fn charge_all(&self, charges: &[Charge<'_>]) -> Result<(UnixMillis, Vec<Charged>)> {
+        self.by_shortcut(charges)
+            .map_or_else(|| self.by_list(charges), Ok)
+    }
+
     fn take(&self, key: &str, meter: Meter) -> Result<Charged> {
-        Ok(self.charge_sync(&charge(key, meter))?.1)
+        Ok(self.charge_all(&[charge(key, meter)])?.1[0])
     }
 
     fn admits(&self, key: &str, meter: Meter) -> bool {
-        matches!(self.take(key, meter).unwrap(), Charged::Admitted { .. })
+        self.take(key, meter).unwrap().is_admitted()
     }
 }
 
@@ -70,6 +123,20 @@ pub(crate) fn charge(key: &str, meter: Meter) -> Charge<'_> {
         meter,
         cost: 1,
         nonce: NONCE.fetch_add(1, Ordering::Relaxed),
+    }
+}
+
+pub(crate) fn tagged_like<'a>(
+    charge: &Charge<'_>,
+    pattern: &'a KeyPattern,
+    tag: &'a str,
+) -> TaggedCharge<'a> {
+    TaggedCharge {
+        pattern,
+        tag,
+        meter: charge.meter,
+        cost: charge.cost,
+        nonce: charge.nonce,
     }
 }
 

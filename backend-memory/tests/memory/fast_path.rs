@@ -4,14 +4,16 @@ use std::thread;
 use std::time::Duration;
 
 use counterstore_core::{
-    Charge, Clock, Expiry, Grant, List, Meter, Op, Record, Result, UnixMillis, Value,
+    Charge, Charged, Clock, Expiry, Grant, List, Meter, Op, Record, Result, UnixMillis, Value,
 };
 use counterstore_core::{Outcome, bounds::MAX_COUNT};
 use counterstore_memory::DEFAULT_MAX_MEMORY;
 use counterstore_test_support::soak;
 use fastrand::Rng;
 
-use crate::common::{Engine, charge, put_field};
+use crate::common::{
+    Engine, FIFTY_OF_EACH_RATE, ONE_A_MINUTE, charge, put_field, subject, tagged_like,
+};
 
 fn any_meter(random: &mut Rng, now: UnixMillis, algorithm: u8) -> Meter {
     let (limit, period_ms) = (random.u64(..6), random.u64(..40));
@@ -29,6 +31,19 @@ fn any_meter(random: &mut Rng, now: UnixMillis, algorithm: u8) -> Meter {
             end: now + random.i64(-2..20),
         },
         _ => Meter::Quota,
+    }
+}
+
+/// Mostly of the algorithm that goes with its key.
+fn any_charge<'a>(random: &mut Rng, keys: &'a [String], now: UnixMillis) -> Charge<'a> {
+    let index = random.usize(..keys.len());
+    let algorithm = match random.u8(..8) {
+        0 => random.u8(..5),
+        _ => index as u8 % 5,
+    };
+    Charge {
+        cost: [0, 1, 1, 1, 1, 2, 7, MAX_COUNT + 1][random.usize(..8)],
+        ..charge(&keys[index], any_meter(random, now, algorithm))
     }
 }
 
@@ -73,66 +88,118 @@ fn comparable<T>(result: Result<T>) -> Result<T, String> {
     result.map_err(|error| format!("{:?}: {error}", error.kind()))
 }
 
-pub(crate) fn a_lone_charge_does_what_a_list_of_it_does<S: Engine>() {
+pub(crate) fn the_shortcut_does_what_a_list_does<S: Engine>() {
     let (fast, fast_clock) = S::frozen(DEFAULT_MAX_MEMORY);
     let (slow, slow_clock) = S::frozen(DEFAULT_MAX_MEMORY);
-    // Keys that differ in one byte, at lengths around those where comparing them changes its way.
-    let mut keys = vec![String::new()];
-    for len in [1, 15, 16, 32, 33, 1_024, 1_025] {
-        keys.extend(["a", "b"].map(|middle| format!("{middle:-^len$}")));
+    // Lengths around those where a key's row changes, and some that do not split at their tag.
+    let mut keys = ["", "bare", "{a}b}"].map(String::from).to_vec();
+    for len in [1, 15, 16, 32, 33, 1_022, 1_023] {
+        keys.extend(["a", "b"].map(|middle| format!("{{{middle:-^len$}}}")));
     }
     let mut random = Rng::with_seed(1);
-    let mut admitted = 0;
-    for step in 0..if soak() { 1_000_000 } else { 8_000 } {
-        let (index, now) = (random.usize(..keys.len()), fast_clock.now());
-        let key = &keys[index][..];
+    let (mut admitted, mut undone) = ([0; 3], 0);
+    for step in 0..if soak() { 1_000_000 } else { 16_000 } {
+        let now = fast_clock.now();
+        let key = &keys[random.usize(..keys.len())];
         if random.u8(..12) == 0 && (1..=1_024).contains(&key.len()) {
             let outcomes = disturb(&fast, &mut random.clone(), key, now);
             assert_eq!(disturb(&slow, &mut random, key, now), outcomes);
         }
-        let algorithm = match random.u8(..8) {
-            0 => random.u8(..5),
-            _ => index as u8 % 5,
-        };
-        let charge = Charge {
-            cost: [0, 1, 1, 1, 1, 2, 7, MAX_COUNT + 1][random.usize(..8)],
-            ..charge(key, any_meter(&mut random, now, algorithm))
-        };
+        let count = [1, 1, 2, 2, 3][random.usize(..5)];
+        let charges: Vec<_> = (0..count)
+            .map(|_| any_charge(&mut random, &keys, now))
+            .collect();
 
-        let alone = fast.charge_sync(&charge).map(|(at, charged)| {
-            assert_eq!(at, now);
-            Outcome::Charged(charged)
-        });
-        admitted += usize::from(alone.as_ref().is_ok_and(|outcome| !outcome.is_refusal()));
-        let listed = slow.run(Op::Charge(charge));
-        assert_eq!(comparable(alone), comparable(listed), "step {step}");
-        let [left, right] = [&fast, &slow].map(|store| comparable(store.run(Op::Get { key })));
-        assert_eq!(left, right, "step {step}");
+        let shortcut = fast.by_shortcut(&charges);
+        if let Some((_, outcomes)) = &shortcut {
+            let all_admitted = outcomes.iter().all(Charged::is_admitted);
+            admitted[count - 1] += usize::from(all_admitted);
+            undone += usize::from(outcomes[0].is_admitted() && !all_admitted);
+        }
+        let answer = shortcut.map_or_else(|| fast.by_list(&charges), Ok);
+        assert_eq!(
+            comparable(answer),
+            comparable(slow.by_list(&charges)),
+            "step {step}"
+        );
+        for &Charge { key, .. } in &charges {
+            let [left, right] = [&fast, &slow].map(|store| comparable(store.run(Op::Get { key })));
+            assert_eq!(left, right, "step {step}");
+        }
 
         let pause = Duration::from_millis(random.u64(..2));
         fast_clock.advance(pause);
         slow_clock.advance(pause);
     }
-    assert!(admitted > 1_000, "only {admitted} charges were admitted");
+    assert!(
+        admitted[0] > 1_000 && admitted[1] > 50 && undone > 50,
+        "the shortcut admitted only {admitted:?}, and undid {undone}"
+    );
 }
 
-pub(crate) fn lone_charges_and_lists_racing_admit_exactly_the_limit<S: Engine>() {
+/// A wrong length would still give the right answers, by the slow way.
+pub(crate) fn the_shortcut_takes_every_rate<S: Engine>() {
     let (store, _clock) = S::frozen(DEFAULT_MAX_MEMORY);
-    let (limit, period_ms) = (3_000, 1_000);
-    let meter = Meter::FirstHit { limit, period_ms };
-    let admits = |racer: usize| {
-        if racer < 2 {
-            return store.admits("shared", meter);
+    // So many that some are not the first candidate for their hash.
+    let keys: Vec<_> = (0..4_000).map(subject).collect();
+    for keys in keys.chunks(4) {
+        let charges = [0, 1, 2, 3].map(|index| charge(&keys[index], FIFTY_OF_EACH_RATE[index]));
+        for _ in 0..2 {
+            assert!(
+                charges
+                    .iter()
+                    .all(|&one| store.by_shortcut(&[one]).is_some())
+            );
         }
-        let own = Op::Charge(charge(["left", "right"][racer - 2], meter));
-        let mut ops = [Op::Charge(charge("shared", meter)), own];
-        ops.rotate_left(racer - 2);
-        let reply = store.apply_sync(List::new(&ops).unwrap());
-        !reply.unwrap().refused()
+        let (_, outcomes) = store.by_shortcut(&charges).unwrap();
+        for outcome in outcomes {
+            assert!(matches!(outcome, Charged::Admitted { usage, .. } if usage.remaining == 47));
+        }
+    }
+}
+
+pub(crate) fn keys_with_one_hash_are_told_apart<S: Engine>() {
+    let (store, _clock) = S::frozen(DEFAULT_MAX_MEMORY);
+    // Lengths on both sides of those where comparing changes its way.
+    for len in [2, 3, 4, 7, 8, 16, 17, 32, 33] {
+        let filler = "-".repeat(len - 1);
+        let key = format!("{filler}{{tag}}{filler}");
+        assert!(store.admits(&key, ONE_A_MINUTE));
+        for place in (0..key.len()).filter(|&place| key.as_bytes()[place] == b'-') {
+            let mut other = key.clone();
+            other.replace_range(place..=place, "+");
+            let (mut pattern, tag) = store.split(&other);
+            pattern.hint = store.split(&key).0.hint;
+            let charges = [tagged_like(&charge(&other, ONE_A_MINUTE), &pattern, tag)];
+            let mut outcomes = [Charged::Unloaded];
+            store.charge_sync(&charges, &mut outcomes).unwrap();
+            assert!(outcomes[0].is_admitted(), "{other}");
+            assert!(!store.admits(&other, ONE_A_MINUTE), "{other}");
+        }
+    }
+}
+
+pub(crate) fn shortcuts_and_lists_racing_admit_exactly_the_limit<S: Engine>() {
+    let (store, _clock) = S::frozen(DEFAULT_MAX_MEMORY);
+    let (limit, period_ms) = (4_000, 1_000);
+    let meter = Meter::FirstHit { limit, period_ms };
+    // So the first racer's charges are all taken back.
+    assert!(store.admits("{spent}", ONE_A_MINUTE));
+    let admits = |racer: usize| {
+        let shared = charge("{shared}", meter);
+        let (_, outcomes) = match racer {
+            0 => store.charge_all(&[shared, charge("{spent}", ONE_A_MINUTE)]),
+            1 => store.charge_all(&[shared]),
+            2 => store.charge_all(&[shared, charge("{left}", meter)]),
+            3 => store.charge_all(&[charge("{left}", meter), shared]),
+            _ => store.by_list(&[charge("{right}", meter), shared]),
+        }
+        .unwrap();
+        outcomes.iter().all(Charged::is_admitted)
     };
     let admitted: usize = thread::scope(|scope| {
         let race = |racer| scope.spawn(move || (0..1_500).filter(|_| admits(racer)).count());
-        let racers = [0, 1, 2, 3].map(race);
+        let racers = [0, 1, 2, 3, 4].map(race);
         racers.into_iter().map(|racer| racer.join().unwrap()).sum()
     });
     assert_eq!(admitted as u64, limit);

@@ -43,7 +43,7 @@ pub(crate) fn the_sweeper_frees_expired_keys_and_no_others<S: Engine>() {
         cost: 10,
         ..charge("shortened", one_per(30_000))
     };
-    store.charge_sync(&slow).unwrap();
+    store.charge_all(&[slow]).unwrap();
     assert!(store.admits("shortened", one_per(1)));
 
     clock.advance(MINUTE);

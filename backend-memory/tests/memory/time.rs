@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::thread;
 
-use counterstore_core::{Charged, Clock, List, Meter, Op, Outcome, UnixMillis};
+use counterstore_core::{Charged, Clock, Meter, UnixMillis};
 use counterstore_memory::DEFAULT_MAX_MEMORY;
 
 use crate::common::{Engine, START, charge};
@@ -27,16 +27,12 @@ pub(crate) fn time_never_runs_backwards_for_a_key<S: Engine>() {
     let store = S::open(DEFAULT_MAX_MEMORY, Arc::new(Ticking::default())).unwrap();
     let (limit, period_ms) = (1 << 40, 1 << 40);
     let call = |number: usize| {
-        let charge = charge("key", Meter::FirstHit { limit, period_ms });
-        let (now, outcome) = if number.is_multiple_of(2) {
-            let (now, charged) = store.charge_sync(&charge).unwrap();
-            (now, Outcome::Charged(charged))
-        } else {
-            let ops = [Op::Charge(charge)];
-            let mut reply = store.apply_sync(List::new(&ops).unwrap()).unwrap();
-            (reply.now, reply.outcomes.remove(0))
+        let charges = [charge("{key}", Meter::FirstHit { limit, period_ms })];
+        let (now, outcome) = match number % 2 {
+            0 => store.charge_all(&charges).unwrap(),
+            _ => store.by_list(&charges).unwrap(),
         };
-        let Outcome::Charged(Charged::Admitted { usage, .. }) = outcome else {
+        let Charged::Admitted { usage, .. } = outcome[0] else {
             panic!("{outcome:?}");
         };
         (limit - usage.remaining, now)

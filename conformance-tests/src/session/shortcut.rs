@@ -1,6 +1,8 @@
 //! The ways round `apply`, which a driver may implement apart from it.
 
-use counterstore_core::{Op, Outcome, Reply, Result, UnixMillis};
+use counterstore_core::{
+    Charged, List, Op, Outcome, Reply, Result, SyncStore, TaggedCharge, UnixMillis,
+};
 
 use super::Session;
 use crate::call::Call;
@@ -17,7 +19,7 @@ impl Session {
     pub(crate) async fn shortcut_with_whole_keys(
         &self,
         call: Call<'_>,
-        mut now: UnixMillis,
+        now: UnixMillis,
     ) -> Result<Reply> {
         let store = &*self.store;
         let alone = call.ops.len() == 1 && call.id.is_none() && !call.dry_run;
@@ -55,12 +57,10 @@ impl Session {
                 Outcome::Field(store.hash_get(key, field).await?)
             }
             (Some(Op::Delete { key }), _) => Outcome::Deleted(store.delete(key).await?),
-            (Some(Op::Charge(charge)), Some(store)) => {
-                let (at, charged) = store.charge_sync(&charge)?;
-                now = at;
-                Outcome::Charged(charged)
+            (_, Some(store)) => {
+                let list = call.list()?;
+                return charge_by_pattern(store, list).map_or_else(|| store.apply_sync(list), Ok);
             }
-            (_, Some(store)) => return store.apply_sync(call.list()?),
             (_, None) => return store.apply(call.list()?).await,
         };
         Ok(Reply {
@@ -69,4 +69,29 @@ impl Session {
             replayed: false,
         })
     }
+}
+
+/// `None` unless the list is only charges, on keys with a tag, and the store takes them this way.
+fn charge_by_pattern(store: &dyn SyncStore, list: List<'_>) -> Option<Reply> {
+    (list.id().is_none() && !list.is_dry_run()).then_some(())?;
+    let split = list.ops().iter().map(|op| {
+        let Op::Charge(charge) = op else { return None };
+        let (before, rest) = charge.key.split_at(charge.key.find('{')? + 1);
+        let (tag, after) = rest.split_at(rest.find('}')?);
+        Some((store.pattern(before, after)?, tag, charge))
+    });
+    let split: Vec<_> = split.collect::<Option<_>>()?;
+    let charges = split.iter().map(|(pattern, tag, charge)| TaggedCharge {
+        pattern,
+        tag,
+        meter: charge.meter,
+        cost: charge.cost,
+        nonce: charge.nonce,
+    });
+    let mut outcomes = vec![Charged::Unloaded; split.len()];
+    Some(Reply {
+        now: store.charge_sync(&charges.collect::<Vec<_>>(), &mut outcomes)?,
+        outcomes: outcomes.into_iter().map(Outcome::Charged).collect(),
+        replayed: false,
+    })
 }

@@ -2,9 +2,13 @@
 
 use std::cell::Cell;
 
-use super::Part;
+use counterstore_core::{Charged, TaggedCharge};
+use smallvec::SmallVec;
+
 use super::request::{Answer, Id, MAX_TRIES, Mode, Request, always_outside_the_window};
-use crate::Result;
+use super::{Part, verdict};
+use crate::decision::{Limit, Limits};
+use crate::{Decision, Result};
 
 thread_local! {
     static KEYS: Cell<String> = const { Cell::new(String::new()) };
@@ -18,6 +22,33 @@ fn with_key_space<T>(work: impl FnOnce(&mut String) -> T) -> T {
     let result = work(&mut keys);
     let _ = KEYS.try_with(|space| space.set(keys));
     result
+}
+
+/// Takes a call that has no id by the store's shortcut. `None` says that nothing was charged.
+#[inline]
+pub(super) fn take(parts: &[Part<'_>]) -> Option<Decision> {
+    let store = parts[0].policy.store.as_sync()?;
+    let mut charges = SmallVec::<[TaggedCharge<'_>; 4]>::new();
+    for part in parts {
+        for (meter, rate) in part.meters() {
+            charges.push(meter.tagged(&part.subject, rate, part.cost())?);
+        }
+    }
+    let mut outcomes = SmallVec::<[Charged; 4]>::from_elem(Charged::Unloaded, charges.len());
+    let now = store.charge_sync(&charges, &mut outcomes)?;
+
+    let mut limits = Limits::new();
+    for (index, part) in parts.iter().enumerate() {
+        for (_, rate) in part.meters() {
+            limits.push(Limit::new(
+                index,
+                rate.copied(),
+                now,
+                &outcomes[limits.len()],
+            )?);
+        }
+    }
+    Some(verdict::of_limits(parts, limits, false, Mode::Take))
 }
 
 /// Sends any call, or returns `None` if it would have to wait.

@@ -9,6 +9,7 @@ use counterstore_core::{Charge, Charged, List, Meter, Op, Outcome};
 use super::{Part, verdict};
 use crate::decision::Limit;
 use crate::key::ShortKey;
+use crate::meter::PolicyMeter;
 use crate::policy::Policy;
 use crate::{Decision, Rate, Result, Stub, nonce};
 
@@ -55,8 +56,16 @@ impl<'a> Lone<'a> {
         }
         policy.guess_windows();
         let mut key = ShortKey::new();
-        let (charge, rate) = self.spell(&mut key)?;
-        let ops = [Op::Charge(charge)];
+        let (meter, rate) = self.meter()?;
+        policy
+            .keys
+            .push_short(&mut key, self.subject, &meter.key_ending)?;
+        let ops = [Op::Charge(Charge {
+            key: &key,
+            meter: meter.describe(Some(rate)),
+            cost: self.cost,
+            nonce: nonce::next(),
+        })];
         let error = match policy.store.apply(List::new(&ops).ok()?).await {
             Ok(reply) => match &reply.outcomes[..] {
                 [Outcome::Charged(charged)] => {
@@ -82,43 +91,25 @@ impl<'a> Lone<'a> {
     #[inline(always)]
     fn charge_now(self) -> Option<(Limit, Meter, Charged)> {
         let store = self.policy.store.as_sync()?;
-        let mut key = ShortKey::new();
-        let (charge, rate) = self.spell(&mut key)?;
-        match store.charge_sync(&charge) {
-            Ok((now, ref charged)) => Some((
-                Limit::new(0, Some(*rate), now, charged)?,
-                charge.meter,
-                *charged,
-            )),
-            // Such a store applies nothing when it fails, so the general way can safely try again.
-            Err(_) => None,
-        }
+        let (meter, rate) = self.meter()?;
+        let charges = [meter.tagged(self.subject, Some(rate), self.cost)?];
+        let mut outcomes = [Charged::Unloaded];
+        let now = store.charge_sync(&charges, &mut outcomes)?;
+        let limit = Limit::new(0, Some(*rate), now, &outcomes[0])?;
+        Some((limit, charges[0].meter, outcomes[0]))
     }
 
-    /// The charge, with its key written to `key`, and the rate that it is made at.
+    /// The only meter, and the rate to charge it at.
     #[inline(always)]
-    fn spell(self, key: &mut ShortKey) -> Option<(Charge<'_>, &'a Rate)> {
+    fn meter(self) -> Option<(&'a PolicyMeter, &'a Rate)> {
         let [own] = &self.policy.meters[..] else {
             return None;
         };
-        let rate = match (self.plan, own.rate.as_ref()?) {
-            ([], rate) => rate,
-            ([planned], rate) if planned.shares_meter_with(rate) => planned,
-            _ => return None,
-        };
-        self.policy
-            .keys
-            .push_short(key, self.subject, &own.key_ending)?;
-        let meter = own.describe(Some(rate));
-        Some((
-            Charge {
-                key,
-                meter,
-                cost: self.cost,
-                nonce: nonce::next(),
-            },
-            rate,
-        ))
+        match (self.plan, own.rate.as_ref()?) {
+            ([], rate) => Some((own, rate)),
+            ([planned], rate) if planned.shares_meter_with(rate) => Some((own, planned)),
+            _ => None,
+        }
     }
 
     #[inline(always)]

@@ -74,16 +74,14 @@ impl Part<'_> {
     }
 
     /// Each meter, with the rate that this call charges it at.
-    fn meters(&self) -> impl Iterator<Item = (&PolicyMeter, Option<Rate>)> {
+    #[inline]
+    fn meters(&self) -> impl Iterator<Item = (&PolicyMeter, Option<&Rate>)> {
         self.policy.meters.iter().map(|meter| {
             let planned = |own| {
-                *self
-                    .plan
-                    .iter()
-                    .find(|rate| rate.shares_meter_with(&own))
-                    .unwrap_or(&own)
+                let mut plan = self.plan.iter();
+                plan.find(|rate| rate.shares_meter_with(own)).unwrap_or(own)
             };
-            (meter, meter.rate.map(planned))
+            (meter, meter.rate.as_ref().map(planned))
         })
     }
 }
@@ -145,10 +143,20 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     pub async fn take(&self) -> Result<Decision> {
-        if let Some(decision) = self.lone().and_then(Lone::take_now) {
-            return Ok(decision);
+        match self.take_now() {
+            Some(decision) => Ok(decision),
+            None => self.take_waiting().await,
         }
-        self.take_waiting().await
+    }
+
+    /// Takes by the shortcut of a store in memory. `None` says that nothing was charged.
+    #[inline]
+    pub(crate) fn take_now(&self) -> Option<Decision> {
+        if let Some(decision) = self.lone().and_then(Lone::take_now) {
+            return Some(decision);
+        }
+        (self.id.is_none() && self.check().is_ok()).then_some(())?;
+        in_memory::take(&self.parts)
     }
 
     /// The rest of a take that [`Lone::take_now`] left alone.
@@ -165,7 +173,9 @@ impl<'a> Call<'a> {
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
-        if let Some(decision) = self.lone().and_then(Lone::take_now) {
+        if self.parts.iter().all(|part| part.policy.loader.is_none())
+            && let Some(decision) = self.take_now()
+        {
             return Ok(decision);
         }
         self.check()?;

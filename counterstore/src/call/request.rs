@@ -128,7 +128,7 @@ impl<'a> Request<'a> {
             for ((meter, rate), length) in part.meters().zip(&mut lengths) {
                 let key;
                 (key, rest) = rest.split_at(length);
-                let meter = meter.describe(rate.as_ref());
+                let meter = meter.describe(rate);
                 ops.push(Op::Charge(Charge {
                     key,
                     meter,
@@ -207,7 +207,7 @@ impl<'a> Request<'a> {
         };
         for (part_index, part) in self.parts.iter().enumerate() {
             for (_, rate) in part.meters() {
-                let index = answer.limits.len();
+                let (index, rate) = (answer.limits.len(), rate.copied());
                 let (charge, outcome) = charged(index)?;
                 let Some(mut limit) = Limit::new(part_index, rate, reply.now, outcome) else {
                     return Ok(None);

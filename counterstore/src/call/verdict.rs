@@ -18,12 +18,19 @@ pub(super) fn decide(
         Err(error) if mode == Mode::Peek => return Err(error),
         Err(error) => return Ok((after_failure(parts, error)?, None)),
     };
-    let refused = answer.refused();
-    let Answer {
-        mut limits,
-        replayed,
-        entries,
-    } = answer;
+    let decision = of_limits(parts, answer.limits, answer.replayed, mode);
+    let is_reserved = mode == Mode::Reserve && decision.allowed();
+    Ok((decision, is_reserved.then(|| Receipt::new(answer.entries))))
+}
+
+#[inline(always)]
+pub(super) fn of_limits(
+    parts: &[Part<'_>],
+    mut limits: Limits,
+    replayed: bool,
+    mode: Mode,
+) -> Decision {
+    let refused = limits.iter().any(Limit::refused);
     if mode != Mode::Peek {
         for part in parts {
             part.policy.telemetry.decided(&part.policy.name, !refused);
@@ -41,20 +48,16 @@ pub(super) fn decide(
         .max_by_key(|&index| limits[index].tightness())
         .unwrap_or(0);
     let refused_by = refused.then(|| parts[limits[tightest].part].policy.name.clone());
-    let receipt = (mode == Mode::Reserve && !refused).then(|| Receipt::new(entries));
     let standing = Standing::Full {
         limits,
         tightest,
         replayed,
         store_failure: None,
     };
-    Ok((
-        Decision {
-            standing,
-            refused_by,
-        },
-        receipt,
-    ))
+    Decision {
+        standing,
+        refused_by,
+    }
 }
 
 /// Allows the call only if the store itself failed, and every policy in the call chose that.
@@ -74,7 +77,7 @@ pub(super) fn after_failure(parts: &[Part<'_>], error: Error) -> Result<Decision
         telemetry::store_failed(&part.policy.name, &error, allowed);
         limits.extend(
             part.meters()
-                .map(|(_, rate)| Limit::unknown(index, rate, now)),
+                .map(|(_, rate)| Limit::unknown(index, rate.copied(), now)),
         );
     }
     if !allowed {
