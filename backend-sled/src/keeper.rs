@@ -102,14 +102,16 @@ impl Keeper<'_> {
         let Some((finished, batch)) = journal.rotate()? else {
             return Ok(0);
         };
-        self.shared.state.lock().journal_weight = 0;
-        drop(journal);
+        let mut state = self.shared.state.lock();
+        (state.journal_weight, state.checkpointing) = (0, true);
+        drop((state, journal));
 
         let writes = batch.into_sorted();
         for write in &writes {
             self.tables.store(write)?;
             self.progress.step();
         }
+        self.shared.state.lock().checkpointing = false;
         self.tables.sync(finished.number)?;
         finished.remove()?;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use counterstore_core::{Clock, Error, Result};
 use parking_lot::{Condvar, Mutex};
 
+use crate::batch::Key;
 use crate::cache::{self, Cache};
 use crate::error::{closed, fatal};
 use crate::reader::{Loaded, Read};
@@ -36,6 +37,8 @@ pub(crate) struct State {
     pub(crate) committing: bool,
     /// The weight of the commits that await a checkpoint.
     pub(crate) journal_weight: usize,
+    /// Whether writes have left the journal's weight, but are not yet in sled.
+    pub(crate) checkpointing: bool,
     pub(crate) reads: VecDeque<Read>,
     /// The reader's sign of life.
     pub(crate) reads_done: u64,
@@ -67,6 +70,15 @@ impl State {
     /// Whether memory holds writes that the disk does not.
     pub(crate) fn is_ahead_of_disk(&self) -> bool {
         self.committing || self.cache.pending_weight() > 0
+    }
+
+    /// Pins some keys that start with `prefix`, among them all whose writes have not reached sled.
+    pub(crate) fn unsaved_keys(&self, prefix: &str) -> Vec<Key> {
+        // Looking takes a pass over the whole cache, for each page of a scan.
+        match self.checkpointing || self.backlog() > 0 {
+            true => self.cache.pinned(prefix),
+            false => Vec::new(),
+        }
     }
 
     pub(crate) fn wants_checkpoint(&self) -> bool {

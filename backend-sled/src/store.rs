@@ -150,16 +150,15 @@ impl CounterStore for SledStore {
 
     async fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page> {
         let shared = self.shared();
-        // The first page adds the keys that have not reached sled. The others are there already.
-        let mut keys = match cursor {
-            None => shared.state.lock().cache.pinned(prefix),
-            Some(_) => Vec::new(),
-        };
+        // Before the read, so that a key on its way to sled is found in one place or the other.
+        let mut keys = shared.state.lock().unsaved_keys(prefix);
         let page = Read::Page {
             prefix: prefix.into(),
             after: cursor.map(String::from),
         };
         let stored = self.read(page).await?;
+        let last = stored.next.as_deref();
+        keys.retain(|key| cursor < Some(key) && last.is_none_or(|last| **key <= *last));
         keys.extend(stored.keys);
         keys.sort_unstable();
         keys.dedup();

@@ -12,6 +12,7 @@ trials![
     counts_stay_exact_while_the_cache_overflows,
     a_hash_is_whole_across_sled_and_memory,
     listing_merges_sled_and_memory_over_many_pages,
+    a_scan_after_a_burst_of_writes_lists_each_key_once,
     a_listing_holds_few_large_values_at_a_time,
 ];
 
@@ -120,6 +121,29 @@ async fn listing_merges_sled_and_memory_over_many_pages() {
     };
     let expected: Vec<_> = (0..5000).filter(is_there).map(key).collect();
     assert!(store.list("key").await.unwrap() == expected);
+}
+
+async fn a_scan_after_a_burst_of_writes_lists_each_key_once() {
+    let site = Site::new();
+    let keys = Vec::from_iter((0..5000).map(|index| format!("key {index:04}")));
+    let store = site.open_periodic().await;
+    for key in keys.iter().step_by(2) {
+        store.incr_with_ttl(key, 1, IN_AN_HOUR).await.unwrap();
+    }
+    drop(store);
+
+    let store = site.open_periodic().await;
+    for key in &keys {
+        store.incr_with_ttl(key, 1, IN_AN_HOUR).await.unwrap();
+    }
+    let mut page = store.scan("", None).await.unwrap();
+    let mut listed = page.keys;
+    while let Some(cursor) = page.next {
+        page = store.scan("", Some(&cursor)).await.unwrap();
+        listed.extend(page.keys);
+    }
+    assert_eq!(listed.len(), keys.len());
+    assert!(listed == keys);
 }
 
 async fn a_listing_holds_few_large_values_at_a_time() {

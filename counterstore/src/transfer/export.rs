@@ -21,8 +21,7 @@ pub struct Export {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Exported {
-    /// Records written. A key that the store lists twice, as Redis and a busy sled may,
-    /// is written twice.
+    /// Records written. A key that the store lists twice, as Redis may, is written twice.
     pub records: u64,
     /// Keys that no store could take, such as another program's Redis lists and sets, or records
     /// past a [bound](crate::bounds) or [`MAX_LINE_BYTES`].
