@@ -33,6 +33,11 @@ pub(crate) fn read_duration(text: &str) -> Result<Duration, String> {
     if units.any(|unit| unit == "M") {
         return Err("is ambiguous: write `m` for minutes, or days such as `30d` for months".into());
     }
+    // The parser takes this comma for a decimal point, which would make `86,400s` 86 seconds.
+    let mut pairs = text.as_bytes().windows(2);
+    if pairs.any(|pair| matches!(pair, [b'0'..=b'9', b','])) {
+        return Err("has a comma in a number: write it as in `86400s` or `1.5h`".into());
+    }
     let span: Span = SpanParser::new()
         .parse_span(text.to_lowercase())
         .map_err(|_| "is not a number and a unit, such as 500ms, 90s, 15m, 24h or 7d")?;

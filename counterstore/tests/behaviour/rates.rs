@@ -52,6 +52,7 @@ fn ambiguous_and_malformed_rates_name_the_fix() {
         ("-1/s", &["whole number"]),
         ("3/fortnight", &["needs a period"]),
         ("3/60", &["a number and a unit"]),
+        ("100/3,600s", &["comma", "`86400s`"]),
         ("3/0s", &["more than zero"]),
         ("3/99999d", &["longer than"]),
         ("3/s burst 0", &["at least 1"]),
@@ -76,7 +77,8 @@ fn any_text_is_refused_or_survives_printing() {
 fn durations_are_read_as_typed() {
     assert_eq!(parse_duration(" 1D ").unwrap(), DAY);
     assert_eq!(parse_duration("1 hour").unwrap(), HOUR);
-    for refused in ["", "60", "0s", "-5s", "5s ago", "1M", "1y"] {
+    assert_eq!(parse_duration("23 hours, 60 minutes").unwrap(), DAY);
+    for refused in ["", "60", "0s", "-5s", "5s ago", "1M", "1y", "86,400s"] {
         assert!(parse_duration(refused).is_err(), "{refused}");
     }
 }
