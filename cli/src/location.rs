@@ -34,7 +34,7 @@ impl Location {
         &self,
         command: impl AsyncFnOnce(Store) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let Some(path) = self.missing_directory() else {
+        let Some(path) = self.missing_directory()? else {
             return self.open(command).await;
         };
         let answer = command(empty_store().await?).await?;
@@ -47,7 +47,7 @@ impl Location {
         &self,
         command: impl AsyncFn(Store) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        if self.missing_directory().is_some() {
+        if self.missing_directory()?.is_some() {
             command(empty_store().await?).await?;
         }
         self.open(command).await
@@ -78,14 +78,19 @@ impl Location {
     }
 
     /// The directory of a sled store that opening would create.
-    pub(crate) fn missing_directory(&self) -> Option<PathBuf> {
-        let path = self.after_scheme("sled")?.split('?').next()?;
-        let path = percent_decode_str(path).decode_utf8().ok()?;
-        let is_missing = match fs::read_dir(&*path) {
+    pub(crate) fn missing_directory(&self) -> Result<Option<PathBuf>, Failure> {
+        let Some(rest) = self.after_scheme("sled") else {
+            return Ok(None);
+        };
+        // Or a URL that cannot be opened would pass for a store that is empty.
+        counterstore::check_url(&self.url)?;
+        let path = rest.split_once('?').map_or(rest, |(path, _)| path);
+        let path = PathBuf::from(&*percent_decode_str(path).decode_utf8_lossy());
+        let is_missing = match fs::read_dir(&path) {
             Ok(mut entries) => entries.next().is_none(),
             Err(error) => error.kind() == ErrorKind::NotFound,
         };
-        (is_missing && !path.is_empty()).then(|| PathBuf::from(&*path))
+        Ok(is_missing.then_some(path))
     }
 
     fn after_scheme(&self, scheme: &str) -> Option<&str> {

@@ -20,7 +20,7 @@ const MAX_HEADER_BYTES: u64 = 4096;
 pub(super) async fn export(location: Location, prefix: &str) -> Done {
     location.refuse_memory()?;
     // After a typo, an empty export would pass for a finished move.
-    if let Some(path) = location.missing_directory() {
+    if let Some(path) = location.missing_directory()? {
         return Err(Failure::input(format!("there is no store at {path:?}")));
     }
     let export = async |store| {

@@ -38,6 +38,11 @@ fn bad_input_names_its_cause_and_creates_no_store() {
             "take alice --limit 3/day --store sled://db?durabilty=periodic",
             "durability",
         ),
+        (
+            "peek alice --limit 3/day --store sled://db?durabilty=periodic",
+            "durability",
+        ),
+        ("get key --store sled://~/counters", "home directory"),
         ("incr '' --ttl 1h", "key is empty"),
         ("incr key --ttl 0s", "more than zero"),
         ("incr key --ttl 1h --by 9007199254740992", "beyond"),
