@@ -1,4 +1,4 @@
-//! HTTP Basic authentication.
+//! HTTP Basic authentication, with a limit on wrong passwords.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,8 +6,10 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use counterstore_http::User;
+use counterstore::{Limiter, Store};
+use counterstore_http::{Rules, User};
 
 use crate::reply::Rejection;
 
@@ -38,15 +40,52 @@ impl Logins {
     }
 }
 
-/// Names the user for the limits, and leaves turning anyone away to the handlers.
-///
-/// These passwords are too long to guess. Ones that people choose need a limit by address in a
-/// layer that runs before this one.
-pub(crate) async fn identify(State(logins): State<Logins>, mut request: Request) -> Request {
-    if let Some(user) = logins.user(request.headers()) {
+/// What [`identify`] needs.
+#[derive(Clone)]
+pub(crate) struct Gate {
+    logins: Logins,
+    rules: Arc<Rules>,
+    wrong_passwords: Limiter,
+}
+
+impl Gate {
+    pub(crate) fn new(logins: Logins, rules: &Rules, store: Store) -> counterstore::Result<Self> {
+        Ok(Self {
+            logins,
+            rules: Arc::new(rules.clone()),
+            wrong_passwords: Limiter::builder("wrong-passwords")
+                .rate("10/15m")
+                .build(store)?,
+        })
+    }
+}
+
+/// Names the user for the limits. It turns away only a client that has guessed too often.
+pub(crate) async fn identify(
+    State(gate): State<Gate>,
+    mut request: Request,
+) -> Result<Request, Response> {
+    if !request.headers().contains_key(header::AUTHORIZATION) {
+        return Ok(request);
+    }
+    let user = gate.logins.user(request.headers());
+    let client = gate.rules.client(&request).unwrap_or_default();
+    let guess = gate.wrong_passwords.call(client);
+    // A right password costs nothing, but is refused like a wrong one, or guessing could go on.
+    let decision = match user {
+        Some(_) => guess.peek().await,
+        None => guess.take().await,
+    };
+    let decision = decision.map_err(|error| Rejection::from(error).into_response())?;
+    if let Some(wait) = decision.retry_after() {
+        let seconds = wait.as_millis().div_ceil(1000).to_string();
+        let rejection = Rejection::new(StatusCode::TOO_MANY_REQUESTS, "Too many wrong passwords.");
+        return Err(([(header::RETRY_AFTER, seconds)], rejection).into_response());
+    }
+    if let Some(user) = user {
         request.extensions_mut().insert(user);
     }
-    request
+    Ok(request)
 }
 
 /// The name of a user who has signed in.

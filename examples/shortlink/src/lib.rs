@@ -3,6 +3,7 @@
 //! | Job | Where |
 //! |---|---|
 //! | Limits per address, three paid checks a day, no double clicks | `rules.toml` |
+//! | Ten wrong passwords for each address in a quarter of an hour | `auth.rs` |
 //! | A prepaid daily quota, with top-ups | `routes.rs`; loaded by `database.rs`, settled by `settlement.rs` |
 //! | Calls per day, the error log and QPS | the `StatsLayer` in `routes.rs`, shown at `/admin/stats` |
 

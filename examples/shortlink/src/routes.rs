@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use url::Url;
 
-use crate::auth::{self, Logins, SignedIn};
+use crate::auth::{self, Gate, Logins, SignedIn};
 use crate::database::{Database, Spending};
 use crate::reply::Rejection;
 
@@ -31,6 +31,7 @@ pub(crate) struct App {
 }
 
 pub(crate) fn router(app: App, rules: &Rules, stats: Stats) -> counterstore::Result<Router> {
+    let gate = Gate::new(app.logins.clone(), rules, app.store.clone())?;
     let admin = Router::new()
         .route("/top-ups", post(top_up))
         .nest("/stats", stats_router(stats.clone()))
@@ -44,7 +45,7 @@ pub(crate) fn router(app: App, rules: &Rules, stats: Stats) -> counterstore::Res
         .nest("/admin", admin)
         // A request passes these from the last to the first.
         .layer(LimitLayer::new(rules, app.store.clone())?)
-        .layer(map_request_with_state(app.logins.clone(), auth::identify))
+        .layer(map_request_with_state(gate, auth::identify))
         .layer(StatsLayer::new(rules, stats))
         .with_state(app))
 }

@@ -135,6 +135,18 @@ impl Rules {
         Ok(subject.as_str().into())
     }
 
+    /// Whom a limit by `ip` would charge for `request`, such as `203.0.113.7` or `2001:db8::/64`,
+    /// for a limiter that your own code calls. It is `None` if the server supplied no peer address.
+    #[cfg(feature = "layers")]
+    pub fn client<'a>(&self, request: impl Into<crate::RequestHead<'a>>) -> Option<String> {
+        let request = request.into();
+        let peer = crate::request::connection(request.extensions)?.peer;
+        let address = self.clients.address(peer.ip(), request.headers);
+        let mut subject = Subject::new();
+        subject.push_address(address, self.clients.ipv6_prefix);
+        Some(subject.as_str().into())
+    }
+
     /// Each rule's name and route that covers none of `endpoints`, as a misspelt route would not.
     ///
     /// An endpoint is a method and a template, such as `GET /links/{id}`. Statistics list those

@@ -1,5 +1,6 @@
 //! Who the client is taken to be.
 
+use counterstore_http::Rules;
 use counterstore_test_support::backends::Trial;
 
 use crate::support::{Outgoing, app, async_tests, request, still_store};
@@ -16,15 +17,17 @@ pub(crate) fn trials() -> Vec<Trial> {
 
 pub(crate) const BEHIND_PROXIES: &str = r#"trusted_proxies = ["10.0.0.0/8", "fd00::1"]"#;
 
-/// The subject that a limit by address charges.
+/// The subject that a limit by address charges, which the rules name too.
 pub(crate) async fn client(settings: &str, request: Outgoing) -> String {
     let rules = format!("{settings}\nlimit = [{{ name = 'a', by = 'ip', rate = '1/1h' }}]");
+    let named = rules.parse::<Rules>().unwrap().client(&request.0);
     let store = still_store();
     request.send(&app(&rules, &store)).await;
     let [key] = &store.list("").await.unwrap()[..] else {
         panic!("one meter is charged")
     };
-    key.split(['{', '}']).nth(1).unwrap().into()
+    assert_eq!(named.as_deref(), key.split(['{', '}']).nth(1));
+    named.unwrap()
 }
 
 fn through_proxy(header: &'static str, lines: &[&str]) -> Outgoing {

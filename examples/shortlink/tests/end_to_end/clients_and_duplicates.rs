@@ -13,6 +13,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_forwarded_address_counts_only_from_a_trusted_proxy,
         behind_a_proxy_a_client_cannot_choose_its_address,
         different_requests_are_no_duplicates,
+        after_ten_wrong_passwords_a_client_learns_nothing_more,
     ]
 }
 
@@ -78,4 +79,29 @@ fn different_requests_are_no_duplicates(site: Site) {
 
     assert_eq!(service.shorten("alice", r#"{"id":"Aa"}"#).status, 409);
     assert_eq!(service.links_left("alice"), 3);
+}
+
+fn after_ten_wrong_passwords_a_client_learns_nothing_more(site: Site) {
+    let service = site.start_with(&format!(
+        "trusted_proxies = ['127.0.0.1']\n{}",
+        ONE_EACH.replace("1/day", "100/day")
+    ));
+    let from = |client| {
+        let quota = service.request("GET /quota");
+        quota.header("X-Forwarded-For", client)
+    };
+    // Signing in uses up no guess, and gives none back.
+    for _ in 0..10 {
+        assert_eq!(from("2001:db8::1").user("bob").send().status, 200);
+        assert_eq!(from("2001:db8::1").login("alice:guess").send().status, 401);
+    }
+
+    let wrong = from("2001:db8::2").login("alice:guess").send();
+    let right = from("2001:db8::2").user("alice").send();
+    assert_eq!((wrong.status, right.status), (429, 429));
+    assert_eq!(wrong.body, right.body);
+    assert!((1..=900).contains(&right.header("retry-after").parse::<u64>().unwrap()));
+
+    assert_eq!(from("2001:db8::2").send().status, 401);
+    assert_eq!(from("203.0.113.7").user("alice").send().status, 200);
 }
