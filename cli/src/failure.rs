@@ -99,7 +99,8 @@ impl From<Error> for Failure {
 fn without_passwords(message: &str) -> String {
     let mut message = message.to_owned();
     for argument in std::env::args_os() {
-        if let Some((_, rest)) = argument.to_string_lossy().split_once("://")
+        if let Some((scheme, rest)) = argument.to_string_lossy().split_once("://")
+            && !scheme.ends_with("sled")
             && (rest.contains('@') || rest.to_ascii_lowercase().contains("pass"))
         {
             let quoted = format!("{rest:?}");

@@ -13,6 +13,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_memory_store_is_called_useless,
         a_store_in_use_fails_with_the_cure,
         a_misplaced_url_shows_no_password,
+        a_path_is_not_taken_for_a_password,
     ];
     trials.extend(on_redis![
         a_stopped_server_is_no_denial,
@@ -137,6 +138,12 @@ fn a_misplaced_url_shows_no_password() {
         );
         assert!(!format!("{ran:?}").contains("hunter"), "{ran:?}");
     }
+}
+
+fn a_path_is_not_taken_for_a_password() {
+    Shell::new()
+        .run("export --store sled://password-resets", 2)
+        .remarks("there is no store at \"password-resets\"");
 }
 
 fn a_stopped_server_is_no_denial(mut shell: Shell) {
