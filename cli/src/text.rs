@@ -1,6 +1,6 @@
 //! Text for people. Stored text comes from a service's clients, so none of it may steer a terminal.
 
-use std::fmt::Write;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use counterstore::{TimeZone, Timestamp};
@@ -27,18 +27,39 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
-/// JSON with escapes for the control characters that JSON itself lets pass.
 pub(crate) fn json_line(value: &impl Serialize) -> Vec<u8> {
-    let json = serde_json::to_string(value).expect("our reports have only text as keys");
-    let mut line = String::with_capacity(json.len() + 1);
-    for letter in json.chars() {
-        match steers(letter) {
-            true => drop(write!(line, "\\u{:04x}", u32::from(letter))),
-            false => line.push(letter),
+    let mut json = serde_json::to_vec(value).expect("our reports have only text as keys");
+    json.push(b'\n');
+    printable_json(&json)
+}
+
+/// Lines of JSON, with escapes for the control characters that JSON itself lets pass.
+fn printable_json(json: &[u8]) -> Vec<u8> {
+    let mut lines = Vec::with_capacity(json.len());
+    for chunk in json.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            match steers(letter) && letter != '\n' {
+                true => drop(write!(lines, "\\u{:04x}", u32::from(letter))),
+                false => lines.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+            }
         }
+        lines.extend(chunk.invalid());
     }
-    line.push('\n');
-    line.into()
+    lines
+}
+
+/// Makes the lines of JSON that are written to it printable.
+pub(crate) struct PrintableJson<W>(pub(crate) W);
+
+impl<W: Write> Write for PrintableJson<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        self.0.write_all(&printable_json(json))?;
+        Ok(json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Columns under `headings`. Every cell is made printable.

@@ -13,7 +13,7 @@ use crate::args::Restoring;
 use crate::failure::Failure;
 use crate::location::{Location, empty_store};
 use crate::report::Report;
-use crate::text::count;
+use crate::text::{PrintableJson, count};
 
 const MAX_HEADER_BYTES: u64 = 4096;
 
@@ -24,7 +24,7 @@ pub(super) async fn export(location: Location, prefix: &str) -> Done {
         return Err(Failure::input(format!("there is no store at {path:?}")));
     }
     let export = async |store| {
-        let output = progress("exporting", None).wrap_write(io::stdout());
+        let output = progress("exporting", None).wrap_write(PrintableJson(io::stdout()));
         let exported = Export::new(store).prefix(prefix).write_to(output).await;
         exported.map_err(|error| Failure::new(&error, error.message()))
     };

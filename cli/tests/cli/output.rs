@@ -49,6 +49,13 @@ fn stored_text_cannot_steer_a_terminal() {
         );
     }
     assert_eq!(shell.run("get hash --json", 0).json()["fields"][TEXT], TEXT);
+
+    let export = shell.run("export", 0).out;
+    assert!(!export.contains(['\u{1b}', '\u{9b}', '\r', '\u{202e}']));
+    shell.write("usage.jsonl", export);
+    shell
+        .run("import usage.jsonl", 0)
+        .prints("imported 0 records");
 }
 
 fn a_pipe_gets_a_value_as_it_is() {
