@@ -1,5 +1,7 @@
 //! Giving back, or correcting, what a call was charged.
 
+use std::iter;
+
 use counterstore_core::driver::unexpected_reply;
 use counterstore_core::{Charge, List, Meter, Op, Outcome, Refund, Ticket};
 use futures_util::future::join_all;
@@ -159,7 +161,14 @@ impl Receipt {
     /// Of several limits, each is refunded if it still can be; the result is
     /// [`Applied`](Refunded::Applied) if any was.
     pub async fn refund(&self, store: &Store) -> Result<Refunded> {
-        self.correct(store, |_| 0).await
+        self.correct(store, |_| 0, Markers::Keep).await
+    }
+
+    /// A refund for middleware, which holds the only copy and never tries again. It needs no
+    /// markers, so a flood of refunded requests cannot fill the store.
+    #[doc(hidden)]
+    pub async fn refund_only_copy(self, store: &Store) -> Result<Refunded> {
+        self.correct(store, |_| 0, Markers::Drop).await
     }
 
     /// Changes the cost to `actual`. More than was reserved records the excess, even past the limit.
@@ -180,11 +189,8 @@ impl Receipt {
             ));
         }
         let stays = |entry: &Entry| reserved.is_some() && !entry.weighted;
-        self.correct(
-            store,
-            |entry| if stays(entry) { entry.cost } else { actual },
-        )
-        .await
+        let actual = |entry: &Entry| if stays(entry) { entry.cost } else { actual };
+        self.correct(store, actual, Markers::Keep).await
     }
 
     fn entries(&self) -> &[Entry] {
@@ -192,14 +198,19 @@ impl Receipt {
         entries
     }
 
-    async fn correct(&self, store: &Store, actual: impl Fn(&Entry) -> u64) -> Result<Refunded> {
+    async fn correct(
+        &self,
+        store: &Store,
+        actual: impl Fn(&Entry) -> u64,
+        marking: Markers,
+    ) -> Result<Refunded> {
         let entries = self.entries();
         let in_full = entries.iter().all(|entry| actual(entry) == 0);
         let markers: Vec<_> = entries
             .iter()
             .map(|entry| key::refund_marker(&entry.key, entry.ticket.serial))
             .collect();
-        let refunds = entries.iter().zip(&markers).map(|(entry, marker)| {
+        let refunds = entries.iter().zip(&markers).flat_map(|(entry, marker)| {
             let Entry {
                 ref key,
                 meter,
@@ -208,7 +219,7 @@ impl Receipt {
                 ..
             } = *entry;
             let frees = entry.id_key.as_deref().filter(|_| in_full);
-            Op::Refund(Refund {
+            let refund = Op::Refund(Refund {
                 key,
                 meter,
                 ticket,
@@ -216,14 +227,17 @@ impl Receipt {
                 actual: actual(entry),
                 marker,
                 frees,
-            })
+            });
+            let unmark = (marking == Markers::Drop).then_some(Op::Delete { key: marker });
+            iter::once(refund).chain(unmark)
         });
         let ops: Vec<_> = refunds.collect();
 
         match apply(store, &ops).await {
             // Each refund is once-only by itself, so on Redis Cluster they can go one by one.
             Err(error) if error.kind() == ErrorKind::CrossSlot => {
-                let results = join_all(ops.chunks(1).map(|op| apply(store, op))).await;
+                let by_entry = ops.chunk_by(|_, next| matches!(next, Op::Delete { .. }));
+                let results = join_all(by_entry.map(|ops| apply(store, ops))).await;
                 let results: Result<Vec<_>> = results.into_iter().collect();
                 Ok(summary(
                     results.map_err(crate::Error::with_outcome_unknown)?,
@@ -234,11 +248,20 @@ impl Receipt {
     }
 }
 
+/// What becomes of the keys that make a refund once-only.
+#[derive(Clone, Copy, PartialEq)]
+enum Markers {
+    Keep,
+    /// Deleted in the list that writes them, so they are never stored.
+    Drop,
+}
+
 async fn apply(store: &Store, ops: &[Op<'_>]) -> Result<Refunded> {
     let reply = store.apply(List::new(ops)?).await?;
-    let results = reply.outcomes.iter().map(|outcome| match outcome {
-        Outcome::Refunded(refunded) => Ok(*refunded),
-        _ => Err(unexpected_reply()),
+    let results = reply.outcomes.iter().filter_map(|outcome| match outcome {
+        Outcome::Refunded(refunded) => Some(Ok(*refunded)),
+        Outcome::Deleted(_) => None,
+        _ => Some(Err(unexpected_reply())),
     });
     Ok(summary(results.collect::<Result<_>>()?))
 }

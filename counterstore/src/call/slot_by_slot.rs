@@ -3,7 +3,7 @@
 //! The parts are charged in turn, and a refusal gives back what came before it. So that a flood of
 //! denied calls does not charge and refund all the time, the later parts are rehearsed first.
 
-use std::slice;
+use std::{iter, slice};
 
 use futures_util::future::try_join_all;
 
@@ -12,11 +12,10 @@ use super::request::{self, Answer, Id, Mode};
 use crate::{Receipt, Result};
 
 pub(super) async fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> Result<Answer> {
-    let later_id = id.map(|id| id_for_later_parts(&parts[0], id.text));
+    let ids = id.map(|id| id_of_each_part(parts, id.text));
     let send_part = |index: usize, mode| {
-        let text = later_id.as_deref().filter(|_| index > 0);
-        let id = id.map(|id| Id {
-            text: text.unwrap_or(id.text),
+        let id = id.zip(ids.as_ref()).map(|(id, ids)| Id {
+            text: &ids[index],
             ..id
         });
         request::send(slice::from_ref(&parts[index]), id, mode)
@@ -41,36 +40,44 @@ pub(super) async fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> 
             Ok(answer) => answers[index] = answer,
             Err(error) if index == 0 => return Err(error),
             // With an id the charges stay: a retry completes the call, and may already have.
-            Err(error) if id.is_none() && give_back(part, &answers[..index]).await => {
+            Err(error) if id.is_none() && give_back(part, id, &answers[..index]).await => {
                 return Err(error);
             }
             Err(error) => return Err(error.with_outcome_unknown()),
         }
         if answers[index].refused() {
-            give_back(part, &answers[..index]).await;
+            give_back(part, id, &answers[..index]).await;
             break;
         }
     }
     Ok(join(answers))
 }
 
-/// Each slot has to remember the id by itself. It still belongs to the first part: two users who
-/// chose the same id must both be charged to a limit that they share.
-fn id_for_later_parts(first: &Part<'_>, id: &str) -> String {
-    let mut key = String::new();
+/// Each part has to remember the id by itself, even beside another with its name and subject. The
+/// id still belongs to the first: two users who chose the same one must both be charged to a limit
+/// that they share.
+fn id_of_each_part(parts: &[Part<'_>], id: &str) -> Vec<String> {
+    let (first, mut key) = (&parts[0], String::new());
     first.policy.keys.push_id(&mut key, &first.subject, id);
-    blake3::hash(key.as_bytes()).to_string()
+    let owner = blake3::hash(key.as_bytes());
+    let later = (1..parts.len()).map(|index| format!("{owner}:{index}"));
+    iter::once(id.into()).chain(later).collect()
 }
 
 /// Refunds what this call charged, and says whether that worked. A replay was charged by an
 /// earlier call, which may have gone ahead.
-async fn give_back(part: &Part<'_>, charged: &[Answer]) -> bool {
+async fn give_back(part: &Part<'_>, id: Option<Id<'_>>, charged: &[Answer]) -> bool {
     let fresh = charged.iter().filter(|answer| !answer.replayed);
     let entries: Vec<_> = fresh.flat_map(|answer| answer.entries.clone()).collect();
     if entries.is_empty() {
         return true;
     }
-    let refund = Receipt::new(entries).refund(&part.policy.store).await;
+    let (receipt, store) = (Receipt::new(entries), &part.policy.store);
+    let refund = match id {
+        // A racing repeat may have been handed the same tickets.
+        Some(_) => receipt.refund(store).await,
+        None => receipt.refund_only_copy(store).await,
+    };
     if let Err(error) = &refund {
         tracing::warn!(%error, "a call that was not admitted left a charge standing in another slot");
     }

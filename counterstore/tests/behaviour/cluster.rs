@@ -21,6 +21,7 @@ pub(crate) fn trials() -> Vec<Trial> {
             racing_calls_never_over_admit_and_give_back(&store).await;
             ids_receipts_and_quotas_span_slots(&store).await;
             an_id_belongs_to_the_first_subject_and_has_one_first_time(&store).await;
+            an_id_covers_two_limiters_with_one_name(&store).await;
             statistics_are_written_and_read(&store).await;
         },
     )]
@@ -131,6 +132,18 @@ async fn an_id_belongs_to_the_first_subject_and_has_one_first_time(store: &Store
         );
     }
     assert_eq!(remaining(site.call("site")).await, 79);
+}
+
+async fn an_id_covers_two_limiters_with_one_name(store: &Store) {
+    let [user, hourly, daily] = [("payer", "9/1h"), ("twin", "9/1h"), ("twin", "9/24h")]
+        .map(|(name, rate)| limiter(store, name, &[rate]));
+    let shared = hourly.call("site").and(daily.call("site"));
+    let call = user.call("alice").and(shared).id("1");
+    assert!(!call.take().await.unwrap().is_replay());
+    assert!(call.take().await.unwrap().is_replay());
+    for twin in [&hourly, &daily] {
+        assert_eq!(remaining(twin.call("site")).await, 8);
+    }
 }
 
 async fn statistics_are_written_and_read(store: &Store) {

@@ -71,7 +71,7 @@ impl Enforcer {
 
         let due = receipt.and_then(|receipt| receipt.only(|index| is_due(standings[index].meter)));
         if let Some(receipt) = due
-            && self.refund(&receipt).await
+            && self.refund(receipt).await
         {
             for standing in standings
                 .iter_mut()
@@ -80,8 +80,8 @@ impl Enforcer {
                 standing.remaining = standing.limit.min(standing.remaining + 1);
             }
         }
-        for (meter, receipt) in &observed {
-            if is_due(*meter) {
+        for (meter, receipt) in observed {
+            if is_due(meter) {
                 self.refund(receipt).await;
             }
         }
@@ -89,8 +89,8 @@ impl Enforcer {
         response
     }
 
-    async fn refund(&self, receipt: &Receipt) -> bool {
-        let refunded = receipt.refund(&self.store).await.inspect_err(|error| {
+    async fn refund(&self, receipt: Receipt) -> bool {
+        let refunded = receipt.refund_only_copy(&self.store).await.inspect_err(|error| {
             tracing::warn!(target: "counterstore_http::limit", %error, "a refund failed, and its charge may stand");
         });
         matches!(refunded, Ok(Refunded::Applied))

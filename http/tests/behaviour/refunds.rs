@@ -12,6 +12,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_5xx_refunds_only_the_rules_that_say_so,
         a_refunded_guard_lets_the_retry_through,
         a_rule_that_only_observes_is_refunded_too,
+        a_flood_of_refunded_requests_stores_nothing_more,
     ]
 }
 
@@ -100,4 +101,17 @@ async fn a_rule_that_only_observes_is_refunded_too(backend: Backend) {
         .limiter("paid", backend.store.clone())
         .unwrap();
     assert_eq!(limiter.call("all").peek().await.unwrap().remaining(), 2);
+}
+
+async fn a_flood_of_refunded_requests_stores_nothing_more(backend: Backend) {
+    for rules in [
+        FLOOD_AND_PAID,
+        r#"limit = [{ name = "a", by = "ip", rate = "2/1h sliding" }]"#,
+    ] {
+        let app = app(rules, &backend.store);
+        expect(&app, [(request("GET /ping"), 200)]).await;
+        let keys = backend.store.list("").await.unwrap();
+        expect(&app, [(); 20].map(|()| (request("GET /free"), 200))).await;
+        assert_eq!(backend.store.list("").await.unwrap(), keys);
+    }
 }
