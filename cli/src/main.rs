@@ -44,10 +44,13 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    let mut options = std::env::args_os().take_while(|word| word != "--");
+    let was_typed = |wanted| {
+        let mut words = std::env::args_os().take_while(|word| word != "--");
+        words.any(|word| word == wanted)
+    };
     let output = Output {
-        json: options.any(|word| word == "--json"),
-        stdout_is_taken: false,
+        json: was_typed("--json"),
+        stdout_is_taken: was_typed("export"),
     };
     output.finish(Err(Failure::usage(error)))
 }

@@ -13,6 +13,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_memory_store_is_called_useless,
         a_store_in_use_fails_with_the_cure,
         a_misplaced_url_shows_no_password,
+        a_mistake_stays_out_of_the_export,
         a_path_is_not_taken_for_a_password,
     ];
     trials.extend(on_redis![
@@ -138,6 +139,11 @@ fn a_misplaced_url_shows_no_password() {
         );
         assert!(!format!("{ran:?}").contains("hunter"), "{ran:?}");
     }
+}
+
+fn a_mistake_stays_out_of_the_export() {
+    let ran = Shell::new().run("export --json --prefx m1", 2);
+    assert_eq!(ran.remarks("--prefx").out, "");
 }
 
 fn a_path_is_not_taken_for_a_password() {
