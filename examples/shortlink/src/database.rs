@@ -57,16 +57,12 @@ impl Database {
     }
 
     /// Records a payment, unless it is there already.
-    pub(crate) async fn top_up(&self, payment: String, user: String, links: u32) -> Result<()> {
+    /// Says `false` if it was recorded for another user or amount.
+    pub(crate) async fn top_up(&self, payment: String, user: String, links: u32) -> Result<bool> {
+        let sql = "INSERT INTO top_ups VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET links = links WHERE user = ?2 AND links = ?3";
         let values = (payment, user, links, Timestamp::now().as_second());
-        self.run(|db| {
-            db.execute(
-                "INSERT OR IGNORE INTO top_ups VALUES (?1, ?2, ?3, ?4)",
-                values,
-            )
-            .map(drop)
-        })
-        .await
+        self.run(|db| Ok(db.execute(sql, values)? == 1)).await
     }
 
     /// Records all of `spendings`, or none.

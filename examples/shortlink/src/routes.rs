@@ -159,7 +159,12 @@ async fn top_up(
             "There is no such user.",
         ));
     }
-    app.database.top_up(payment, user.clone(), links).await?;
+    if !app.database.top_up(payment, user.clone(), links).await? {
+        return Err(Rejection::new(
+            StatusCode::CONFLICT,
+            "That payment was for another user or amount.",
+        ));
+    }
     // After the commit, so that the next load cannot read the old allowance.
     app.quota.invalidate(&user).await?;
     balance(State(app), SignedIn(user)).await

@@ -35,6 +35,12 @@ fn a_quota_is_spent_topped_up_and_settled(site: Site) {
             2
         );
     }
+    for other in [
+        "payment=p1&user=bob&links=2",
+        "payment=p1&user=alice&links=3",
+    ] {
+        assert_eq!(service.top_up(other).status, 409);
+    }
     assert_eq!(
         [5, 6, 7].map(|page| service.shorten("alice", page).status),
         [201, 201, 429]
