@@ -54,10 +54,10 @@ impl ErrorKind {
 ///
 /// The call was not applied, unless [`outcome_unknown`](Self::outcome_unknown) says that it may
 /// have been. Clones are cheap, so that one failed commit can answer all who waited for it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Arc<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -123,6 +123,17 @@ impl fmt::Display for Error {
             false => "not applied",
         };
         write!(f, "{} ({outcome})", self.message())
+    }
+}
+
+/// The words first, since this is what a `main` that returns the error prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} [{}]", self.kind().as_str())?;
+        match &self.0.source {
+            Some(source) => write!(f, ", caused by {source:?}"),
+            None => Ok(()),
+        }
     }
 }
 
