@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use counterstore_core::{Charged, TaggedCharge};
+use counterstore_core::{Charged, SyncStore, TaggedCharge};
 use smallvec::SmallVec;
 
 use super::request::{Answer, Id, MAX_TRIES, Mode, Request, always_outside_the_window};
@@ -26,8 +26,7 @@ fn with_key_space<T>(work: impl FnOnce(&mut String) -> T) -> T {
 
 /// Takes a call that has no id by the store's shortcut. `None` says that nothing was charged.
 #[inline]
-pub(super) fn take(parts: &[Part<'_>]) -> Option<Decision> {
-    let store = parts[0].policy.store.as_sync()?;
+pub(super) fn take(store: &dyn SyncStore, parts: &[Part<'_>]) -> Option<Decision> {
     let mut charges = SmallVec::<[TaggedCharge<'_>; 4]>::new();
     for part in parts {
         for (meter, rate) in part.meters() {

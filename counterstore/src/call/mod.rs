@@ -143,24 +143,9 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     pub async fn take(&self) -> Result<Decision> {
-        match self.take_now() {
-            Some(decision) => Ok(decision),
-            None => self.take_waiting().await,
+        if let Some(decision) = self.take_now() {
+            return Ok(decision);
         }
-    }
-
-    /// Takes by the shortcut of a store in memory. `None` says that nothing was charged.
-    #[inline]
-    pub(crate) fn take_now(&self) -> Option<Decision> {
-        if let Some(decision) = self.lone().and_then(Lone::take_now) {
-            return Some(decision);
-        }
-        (self.id.is_none() && self.check().is_ok()).then_some(())?;
-        in_memory::take(&self.parts)
-    }
-
-    /// The rest of a take that [`Lone::take_now`] left alone.
-    pub(crate) async fn take_waiting(&self) -> Result<Decision> {
         if let Some(lone) = self.lone()
             && let Some(decision) = lone.take().await
         {
@@ -214,6 +199,16 @@ impl<'a> Call<'a> {
                 _ => return Ok(decision),
             }
         }
+    }
+
+    /// Takes by the shortcut of a store in memory. `None` says that nothing was charged.
+    #[inline]
+    fn take_now(&self) -> Option<Decision> {
+        let store = self.parts[0].policy.store.as_sync()?;
+        self.lone().and_then(Lone::take_now).or_else(|| {
+            (self.id.is_none() && self.check().is_ok()).then_some(())?;
+            in_memory::take(store, &self.parts)
+        })
     }
 
     #[inline(always)]
