@@ -15,10 +15,11 @@ local function kept_deadline(key, asked)
   return deadlines[key] ~= NEVER and deadlines[key] or asked
 end
 
--- Only canonical decimal text is a counter; `tonumber` alone accepts far more.
+local find = string.find
+
+-- Only canonical decimal text is a counter; Lua's own conversion accepts far more.
 local function read_counter(text)
-  local number = #text <= 17 and (text == '0' or string.find(text, '^%-?[1-9]%d*$'))
-    and tonumber(text)
+  local number = #text <= 17 and (text == '0' or find(text, '^%-?[1-9]%d*$')) and text + 0
   if not number or number > MAX_COUNT or number < -MAX_COUNT then
     error(NOT_A_COUNTER, 0)
   end

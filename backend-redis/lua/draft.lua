@@ -1,25 +1,9 @@
 -- The batch's view of its keys: what Redis holds, under the writes made so far. Each key is read
--- once and written once, however many lists use it. Keys go by their position in KEYS.
-
--- A value is false (absent), a string, a hash, or FOREIGN (a list, set or the like).
--- A hash is { size = number of fields, changed = { field = value }, stored = is it Redis's own }.
-local FOREIGN = true
-local NEVER = 0
-local values, deadlines = {}, {}
-
--- The values as first read.
-local old_values = {}
-
--- By code: function(key, position in `input`), which returns the packed outcome, the position of
--- the next operation, and whether it refused.
-local operations = {}
-
--- The key that a fault is about.
-local subject
+-- at most once and written once, however many lists use it. Keys go by their position in KEYS.
 
 -- Each key's deadline in Redis, which keeps a key through its deadline millisecond.
 local NO_DEADLINE, NO_KEY = -1, -2
-local stored_deadlines = {}
+local stored_deadlines = { unpack(KEYS) }
 if redis.REDIS_VERSION_NUM then
   for key = 1, #KEYS do
     stored_deadlines[key] = call('PEXPIRETIME', KEYS[key])
@@ -39,59 +23,57 @@ else
   end
 end
 
-local function read_value(name, expects_hash)
-  local found = redis.pcall(expects_hash and 'HLEN' or 'GET', name)
-  if type(found) == 'table' then
-    local kind = call('TYPE', name).ok
-    if kind ~= 'string' and kind ~= 'hash' then
-      return FOREIGN
-    end
-    found = call(kind == 'hash' and 'HLEN' or 'GET', name)
-  end
-  return type(found) == 'number' and { size = found, changed = {}, stored = true } or found
+-- A value is false (absent), a string, a hash, or UNREAD, which a list or set always stays.
+-- A hash is a table of the fields that the batch has written. It adds to the hash in Redis if it
+-- is the key's old value, and else replaces that.
+local UNREAD = true
+local NEVER = 0
+-- Copies, because a table that starts at its full size is not rehashed as it fills.
+local values, old_values, deadlines = { unpack(KEYS) }, { unpack(KEYS) }, { unpack(KEYS) }
+for key = 1, #KEYS do
+  local deadline = stored_deadlines[key]
+  local value = (deadline > now or deadline == NO_DEADLINE) and UNREAD
+  values[key], old_values[key], deadlines[key] = value, value, deadline > now and deadline or NEVER
 end
 
--- The live value at `key`. Every key is loaded before it is put.
-local function load(key, expects_hash)
-  subject = key
+-- How many fields each hash has, where that is known.
+local sizes = {}
+
+-- By code: function(key, position in `input`), which returns the packed outcome, the position of
+-- the next operation, and whether it refused. One that refuses or raises a fault changes nothing.
+local operations = {}
+
+local try, type = redis.pcall, type
+
+-- The live value at `key`. With `if_no_string`, any value but a string raises that fault.
+local function load(key, if_no_string)
   local value = values[key]
-  if value == nil then
-    local deadline = stored_deadlines[key]
-    value = (deadline > now or deadline == NO_DEADLINE) and read_value(KEYS[key], expects_hash)
+  if value == UNREAD then
+    value = try('GET', KEYS[key])
+    if type(value) == 'string' then
+      values[key], old_values[key] = value, value
+      return value
+    end
+    -- If it is a string after all, GET failed for another reason, which has to be raised.
+    local kind = call('TYPE', KEYS[key]).ok
+    value = kind == 'hash' and {} or kind == 'string' and call('GET', KEYS[key]) or UNREAD
     values[key], old_values[key] = value, value
-    deadlines[key] = deadline > now and deadline or NEVER
+  end
+  if if_no_string and value and type(value) ~= 'string' then
+    error(if_no_string, 0)
   end
   return value
 end
 
--- The live string at `key`, or false. Anything else is the fault `if_other`.
-local function load_string(key, if_other)
-  local value = load(key)
-  if value and type(value) ~= 'string' then
-    error(if_other, 0)
-  end
-  return value
-end
-
--- What the current list has changed, as (table, index, value before), so that it can be undone.
-local journal, journaled = {}, 0
-
-local function assign(target, index, value)
-  local last = journaled + 3
-  journal[last - 2], journal[last - 1], journal[last] = target, index, target[index]
-  target[index], journaled = value, last
-end
-
-local function undo()
-  for last = journaled, 3, -3 do
-    journal[last - 2][journal[last - 1]] = journal[last]
-  end
-end
+-- Whether the current list may yet be cancelled after a write.
+local undoable = false
 
 local function put(key, value, deadline)
-  assign(values, key, value)
-  if deadlines[key] ~= deadline then
+  if undoable then
+    assign(values, key, value)
     assign(deadlines, key, deadline)
+  else
+    values[key], deadlines[key] = value, deadline
   end
 end
 
@@ -99,26 +81,28 @@ end
 local commit_hash
 
 local function commit()
+  local deleted = {}
   for key = 1, #KEYS do
     local value, deadline = values[key], deadlines[key]
-    if type(value) == 'string' then
-      if (deadline == NEVER and NO_DEADLINE or deadline) == stored_deadlines[key] then
-        if value ~= old_values[key] then
-          call('SET', KEYS[key], value, 'KEEPTTL')
-        end
-      elseif deadline == NEVER then
-        call('SET', KEYS[key], value)
-      else
-        call('SET', KEYS[key], value, 'PXAT', format('%d', deadline))
-      end
+    local keeps_deadline = (deadline == NEVER and NO_DEADLINE or deadline) == stored_deadlines[key]
+    if not value then
+      deleted[#deleted + 1] = old_values[key] and KEYS[key] or nil
+    elseif value == UNREAD then
+      -- Nothing has written it.
     elseif commit_hash and type(value) == 'table' then
-      commit_hash(key, value, deadline)
+      commit_hash(key, value, deadline, keeps_deadline)
+    elseif keeps_deadline then
+      if value ~= old_values[key] then
+        call('SET', KEYS[key], value, 'KEEPTTL')
+      end
+    elseif deadline == NEVER then
+      call('SET', KEYS[key], value)
+    else
+      call('SET', KEYS[key], value, 'PXAT', format('%d', deadline))
     end
   end
   -- Last, because once a script has written anything, Redis lets it grow past `maxmemory`.
-  for key = 1, #KEYS do
-    if values[key] == false and old_values[key] then
-      call('DEL', KEYS[key])
-    end
+  if #deleted > 0 then
+    call('DEL', unpack(deleted))
   end
 end

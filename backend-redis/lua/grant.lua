@@ -9,7 +9,7 @@ do
   operations[GRANT] = function(key, at)
     local step, number, allowance, used, period_end, after = scan('<Bdddd', input, at)
     local generation, ends, stage, granted, spent, lease, holders =
-      read_quota(load_string(key, NOT_THIS_METER))
+      read_quota(load(key, NOT_THIS_METER))
     local is_leased = generation and holders > 0 and lease == number
     local outcome = DONE
 

@@ -7,24 +7,38 @@ do
 
   -- The field's value, or false, and the live hash, or false.
   local function load_field(key, field)
-    local hash = load(key, true)
+    if values[key] == UNREAD then
+      -- If HGET answers, the key's type needs no command of its own.
+      local value = try('HGET', KEYS[key], field)
+      if type(value) ~= 'table' then
+        local hash = {}
+        values[key], old_values[key] = hash, hash
+        return value, hash
+      end
+    end
+    local hash = load(key)
     if not hash then
       return false, false
     elseif type(hash) ~= 'table' then
       error(NOT_A_HASH, 0)
     end
-    return hash.changed[field] or hash.stored and call('HGET', KEYS[key], field), hash
+    return hash[field] or hash == old_values[key] and call('HGET', KEYS[key], field), hash
   end
 
   local function put_field(key, hash, field, value, is_new, asked)
-    hash = hash or { size = 0, changed = {}, stored = false }
     if is_new then
-      if hash.size >= MAX_FIELDS then
+      local size = hash and (sizes[hash] or call('HLEN', KEYS[key])) or 0
+      if size >= MAX_FIELDS then
         error(TOO_MANY_FIELDS, 0)
       end
-      assign(hash, 'size', hash.size + 1)
+      hash = hash or {}
+      assign(sizes, hash, size + 1)
     end
-    assign(hash.changed, field, value)
+    if undoable then
+      assign(hash, field, value)
+    else
+      hash[field] = value
+    end
     put(key, hash, kept_deadline(key, asked))
   end
 
@@ -51,39 +65,29 @@ do
     return value and pack('<BI4c0', FIELD, #value, value) or NO_FIELD, after
   end
 
-  -- `unpack` fails on some 8,000 items, and just below that it crashes Redis 6.2.
-  local function write_in_chunks(command, name, arguments)
-    for first = 1, #arguments, 1000 do
-      call(command, name, unpack(arguments, first, math.min(first + 999, #arguments)))
-    end
-  end
-
-  function commit_hash(key, hash, deadline)
-    local name, replaces = KEYS[key], stored_deadlines[key] ~= NO_KEY and not hash.stored
-    local fields, stale = {}, {}
-    for field, value in pairs(hash.changed) do
-      fields[#fields + 1] = field
-      fields[#fields + 1] = value
-    end
-    if replaces and call('TYPE', name).ok == 'hash' then
-      -- Not DEL: a key that vanishes from a migrating slot cannot be written again.
-      for _, field in ipairs(call('HKEYS', name)) do
-        if not hash.changed[field] then
-          stale[#stale + 1] = field
-        end
-      end
-    elseif replaces then
+  function commit_hash(key, hash, deadline, keeps_deadline)
+    local name, is_new = KEYS[key], hash ~= old_values[key]
+    local replaces = is_new and stored_deadlines[key] ~= NO_KEY
+    local old_fields = replaces and call('TYPE', name).ok == 'hash' and call('HKEYS', name)
+    if replaces and not old_fields then
       -- A full server refuses the SET. It would allow the DEL, and after it anything.
       call('SET', name, '')
       call('DEL', name)
     end
-    write_in_chunks('HSET', name, fields)
-    write_in_chunks('HDEL', name, stale)
+    for field, value in next, hash do
+      call('HSET', name, field, value)
+    end
+    -- Field by field, not DEL: a key that vanishes from a migrating slot cannot be written again.
+    for index = 1, old_fields and #old_fields or 0 do
+      if not hash[old_fields[index]] then
+        call('HDEL', name, old_fields[index])
+      end
+    end
     if deadline == NEVER then
       if replaces then
         call('PERSIST', name)
       end
-    elseif not hash.stored or deadline ~= stored_deadlines[key] then
+    elseif is_new or not keeps_deadline then
       call('PEXPIREAT', name, format('%d', deadline))
     end
   end

@@ -13,6 +13,9 @@ local gauges = {}
 -- The value is false if the correction would overflow.
 local corrections = {}
 
+-- Where every meter has its end.
+local END_LAYOUT, END_POSITION = '<I8', 9
+
 -- The generation, end and own numbers of the meter in `value`, or nothing if it has ended.
 local function read_meter(value, header, layout, size)
   if not value then
@@ -23,7 +26,7 @@ local function read_meter(value, header, layout, size)
   end
   local found, generation, ends, a, b, c, d, e = scan(layout, value)
   if found ~= header or ends >= INSTANT_LIMIT or a > MAX_COUNT or b > MAX_COUNT
-    or c and math.max(c, d or 0, e or 0) > MAX_COUNT then
+    or c and (c > MAX_COUNT or d and (d > MAX_COUNT or e and e > MAX_COUNT)) then
     reject(value, header, NOT_THIS_METER)
   end
   if now < ends then

@@ -8,7 +8,7 @@ do
   operations[CHARGE] = function(key, at)
     local algorithm, a, b, c, cost, nonce, after = scan('<Bddddd', input, at)
     local value, ends, limit, used, generation, anchor, reset_at, retry_at =
-      gauges[algorithm](load_string(key, NOT_THIS_METER), cost, 1, nonce, a, b, c)
+      gauges[algorithm](load(key, NOT_THIS_METER), cost, 1, nonce, a, b, c)
     if not limit then
       return string.char(ends), after, true
     end
@@ -28,14 +28,13 @@ do
     local algorithm, a, b, c, cost, actual, generation, anchor, serial, marker, frees, after =
       scan('<BddddddddHH', input, at)
     local found, lapses_at, value, ends, emptied =
-      corrections[algorithm](load_string(key, NOT_THIS_METER), anchor, cost, actual, a, b, c)
+      corrections[algorithm](load(key, NOT_THIS_METER), anchor, cost, actual, a, b, c)
     local lapsed = found ~= generation or now >= lapses_at
     if lapsed then
       -- There is nothing left to correct.
-    elseif load(marker) then
+    elseif values[marker] then
       return REPEATED, after
     elseif not value then
-      subject = key
       error(OVERFLOW, 0)
     elseif emptied then
       put(key, false, NEVER)

@@ -10,13 +10,13 @@ do
     local function add(field, value)
       parts[#parts + 1] = pack('<I4c0I4c0', #field, field, #value, value)
     end
-    local stored = hash.stored and call('HGETALL', KEYS[key]) or {}
+    local stored = hash == old_values[key] and call('HGETALL', KEYS[key]) or {}
     for index = 1, #stored, 2 do
-      if not hash.changed[stored[index]] then
+      if not hash[stored[index]] then
         add(stored[index], stored[index + 1])
       end
     end
-    for field, value in pairs(hash.changed) do
+    for field, value in pairs(hash) do
       add(field, value)
     end
     parts[1] = pack('<BdI4', HASH, deadlines[key], #parts - 1)
@@ -27,7 +27,7 @@ do
     local value = load(key)
     if not value then
       return NO_RECORD, at
-    elseif value == FOREIGN then
+    elseif value == UNREAD then
       error(NOT_A_VALUE, 0)
     elseif type(value) == 'table' then
       return pack_hash(key, value), at
@@ -36,7 +36,7 @@ do
   end
 
   operations[DELETE] = function(key, at)
-    if not load(key) then
+    if not values[key] then
       return ABSENT, at
     end
     put(key, false, NEVER)
@@ -54,7 +54,8 @@ do
       field, value, at = scan('<I4c0I4c0', input, at)
       fields[field] = value
     end
-    return { size = size, changed = fields, stored = false }, at
+    sizes[fields] = size
+    return fields, at
   end
 
   operations[RESTORE] = function(key, at)
@@ -62,7 +63,7 @@ do
     local value, after = scan_value(size, value_at)
     if expires == 1 and deadline <= now then
       return EXPIRED, after
-    elseif load(key, size > 0) and overwrite == 0 then
+    elseif values[key] and overwrite == 0 then
       return KEPT, after
     end
     put(key, value, deadline)

@@ -4,7 +4,7 @@ local ID_HEADER = '\252\21'
 
 -- The outcomes that the id at `key` remembers, if the store knows it.
 local function recall(key, fingerprint)
-  local value = load_string(key, NOT_AN_ID)
+  local value = load(key, NOT_AN_ID)
   if not value then
     return
   elseif #value < 18 or string.sub(value, 1, 2) ~= ID_HEADER then

@@ -7,7 +7,7 @@ do
   operations[INCR] = function(key, at)
     local by, expiry, after = scan('<dd', input, at)
     local asked = deadline_of(expiry)
-    local sum = add_to_counter(load_string(key, NOT_A_VALUE), by)
+    local sum = add_to_counter(load(key, NOT_A_VALUE), by)
     local deadline = kept_deadline(key, asked)
     put(key, format('%d', sum), deadline)
     return pack('<Bi8i8', COUNTER, sum, deadline), after
@@ -16,7 +16,7 @@ do
   operations[SET_NX] = function(key, at)
     local value, expiry, after = scan('<I4c0d', input, at)
     local deadline = deadline_of(expiry)
-    if load(key) then
+    if values[key] then
       return EXISTS, after, true
     end
     put(key, value, deadline)
@@ -25,7 +25,7 @@ do
 
   operations[DECREMENT] = function(key, at)
     local by, after = scan('<d', input, at)
-    local text = load_string(key, NOT_A_VALUE)
+    local text = load(key, NOT_A_VALUE)
     if not text then
       return MISSING, after, true
     end

@@ -19,7 +19,7 @@ impl Needs {
     pub(crate) const HASHES: Self = Self(1 << 5);
     pub(crate) const RECORDS: Self = Self(1 << 6);
     pub(crate) const IDS: Self = Self(1 << 7);
-    /// Any lists, where a script without it takes only lone charges.
+    /// Any lists, where a script without it takes only lists of charges.
     pub(crate) const LISTS: Self = Self(1 << 8);
     const COMBINATIONS: usize = 1 << 9;
 
@@ -34,21 +34,19 @@ impl Needs {
                 include_str!(concat!("../lua/", $name, ".lua"))
             };
         }
-        let only_windows = self == Self::WINDOW;
-        let meters =
-            !only_windows && self.any(Self::WINDOW | Self::SLIDING | Self::GCRA | Self::QUOTA);
+        let meters = self.any(Self::WINDOW | Self::SLIDING | Self::GCRA | Self::QUOTA);
         let lists = self.any(Self::LISTS);
         let parts = [
             (lua!("prelude"), true),
+            (lua!("journal"), true),
             (lua!("header"), meters || self.any(Self::IDS)),
             (lua!("meter"), meters),
             (lua!("arithmetic"), self.any(Self::SLIDING | Self::GCRA)),
-            (lua!("window"), meters && self.any(Self::WINDOW)),
+            (lua!("window"), self.any(Self::WINDOW)),
             (lua!("sliding"), self.any(Self::SLIDING)),
             (lua!("gcra"), self.any(Self::GCRA)),
             (lua!("quota"), self.any(Self::QUOTA)),
-            (lua!("charges"), meters && !lists),
-            (lua!("window_charges"), only_windows),
+            (lua!("charges"), !lists),
             (lua!("draft"), lists),
             (lua!("counters"), self.any(Self::VALUES | Self::HASHES)),
             (lua!("values"), self.any(Self::VALUES)),

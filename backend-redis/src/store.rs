@@ -14,7 +14,7 @@ use crate::cluster::{Cluster, slot_of_list};
 use crate::connection::Dialer;
 use crate::link::{Answer, Company, Link, Request, Retry, Work};
 use crate::settings::{Deployment, Settings};
-use crate::wire::charges::LoneCharge;
+use crate::wire::charges::ChargeList;
 use crate::wire::lists::PackedList;
 use crate::{RedisBuilder, scan, sentinel, unavailable, url};
 
@@ -103,8 +103,8 @@ struct Detour {
 
 impl Detour {
     fn work(&self, list: List<'_>, prefix: &str) -> Result<Work> {
-        match LoneCharge::of(list, prefix) {
-            Some(charge) if !self.as_list => Ok(Work::Charge(charge)),
+        match ChargeList::of(list, prefix) {
+            Some(charges) if !self.as_list => Ok(Work::Charges(charges)),
             _ => PackedList::new(list, prefix).map(Work::List),
         }
     }
@@ -165,9 +165,11 @@ impl CounterStore for RedisStore {
             let (node, company) = (detour.importer.as_ref(), detour.company());
             let answer = self.submit(detour.work(list, prefix)?, slot, node, company, deadline);
             let retry = match answer.await {
-                Ok(Answer::Charged(now, charged)) => {
+                Ok(Answer::Charged(now, verdicts)) => {
                     let mut outcomes = Outcomes::new();
-                    outcomes.push(Outcome::Charged(charged));
+                    for &charged in &verdicts {
+                        outcomes.push(Outcome::Charged(charged));
+                    }
                     return Ok(Reply {
                         now,
                         outcomes,

@@ -16,8 +16,8 @@ use crate::wire::{ScriptCall, charges, replies};
 pub(super) struct Flight {
     pub(super) requests: Vec<Request>,
     pub(super) ends_round: bool,
-    /// For lone charges, where each one's key is in the call.
-    positions: Vec<Option<u8>>,
+    /// Empty unless the lists hold only charges.
+    positions: charges::Positions,
     /// The replies before the last, and how many are still to come.
     earlier: Vec<Value>,
     missing: usize,
@@ -50,20 +50,20 @@ pub(super) fn batches(mut round: Vec<Request>) -> Vec<Vec<Request>> {
 impl Flight {
     /// Appends the batch's commands to `out`. `known` has the scripts that the server should hold.
     pub(super) fn send(
-        mut requests: Vec<Request>,
+        requests: Vec<Request>,
         known: &mut HashSet<Needs>,
         out: &mut Vec<u8>,
     ) -> Self {
         let mut call = ScriptCall::default();
         let mut commands = 0;
-        let positions = charges::pack(requests.iter().filter_map(lone_charge), &mut call);
+        let positions = charges::pack(requests.iter().filter_map(charge_list), &mut call);
         for request in &requests {
             if request.company == Company::Asking {
                 cmd("ASKING").write_packed_command(out);
                 commands += 1;
             }
             match &request.work {
-                Work::Charge(_) => {}
+                Work::Charges(_) => {}
                 Work::List(list) => list.add_to(&mut call),
                 Work::Reads(pipeline) => {
                     out.extend(pipeline.get_packed_pipeline());
@@ -74,11 +74,6 @@ impl Flight {
         if !call.keys.is_empty() {
             script_command(&call, known).write_packed_command(out);
             commands += 1;
-        }
-        for (request, position) in requests.iter_mut().zip(&positions) {
-            if position.is_none() {
-                request.answer(Answer::Retry(Retry::AsList));
-            }
         }
         Self {
             requests,
@@ -117,6 +112,9 @@ impl Flight {
 
         let shared = self.requests.len() > 1;
         let rejection = match reply {
+            Value::BulkString(packed) if packed.is_empty() && !self.positions.is_empty() => {
+                Rejection::Retry(Retry::AsList)
+            }
             Value::BulkString(packed) => match self.deliver(&packed) {
                 Ok(()) => return Some(Sign::None),
                 Err(error) => Rejection::OutcomeUnknown(error),
@@ -129,7 +127,7 @@ impl Flight {
 
     fn deliver(&mut self, packed: &[u8]) -> Result<()> {
         if self.positions.is_empty() {
-            let mut replies = replies::split(packed);
+            let mut replies = replies::split(packed, self.requests.len());
             for request in &mut self.requests {
                 let reply = replies.next().ok_or_else(unexpected_reply)?;
                 request.answer(match reply.was_put_off() {
@@ -139,15 +137,14 @@ impl Flight {
             }
             return Ok(());
         }
-        let mut replay = charges::Replay::new(packed).ok_or_else(unexpected_reply)?;
-        for (request, position) in self.requests.iter_mut().zip(&self.positions) {
-            if let (Some(charge), Some(position)) = (lone_charge(request), position) {
-                let answer = match replay.next(charge, *position)? {
-                    Some(charged) => Answer::Charged(replay.now, charged),
-                    None => Answer::Retry(Retry::AsList),
-                };
-                request.answer(answer);
-            }
+        let mut replay =
+            charges::Replay::new(packed, &self.positions).ok_or_else(unexpected_reply)?;
+        for request in &mut self.requests {
+            let verdicts = charge_list(request).and_then(|list| replay.next(list));
+            request.answer(Answer::Charged(
+                replay.now,
+                verdicts.ok_or_else(unexpected_reply)?,
+            ));
         }
         Ok(())
     }
@@ -170,9 +167,9 @@ impl Flight {
     }
 }
 
-fn lone_charge(request: &Request) -> Option<&charges::LoneCharge> {
+fn charge_list(request: &Request) -> Option<&charges::ChargeList> {
     match &request.work {
-        Work::Charge(charge) => Some(charge),
+        Work::Charges(list) => Some(list),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Request;
 use crate::unavailable;
-use crate::wire::charges::MAX_CHARGES;
+use crate::wire::charges::MAX_LISTS;
 
 const MAX_WAITING: usize = 65_536;
 /// As much [weight](Request::weight) as 1 GiB of values has.
@@ -18,7 +18,7 @@ const MAX_WAITING_WEIGHT: usize = 1 << 18;
 /// The most [weight](Request::weight) sent at a time, unless one list has more. It bounds how long
 /// a script holds the server, and lets the client prepare one round while the server runs another.
 pub(super) const ROUND_WEIGHT: usize = 128;
-const _: () = assert!(ROUND_WEIGHT <= MAX_CHARGES);
+const _: () = assert!(ROUND_WEIGHT <= MAX_LISTS);
 
 #[derive(Default)]
 pub(super) struct Inbox {

@@ -1,17 +1,17 @@
 //! What a caller hands to a link, and what it gets back.
 
-use counterstore_core::{Charged, Error, UnixMillis};
+use counterstore_core::{Error, UnixMillis};
 use redis::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::address::Address;
-use crate::wire::charges::LoneCharge;
+use crate::wire::charges::{ChargeList, Verdicts};
 use crate::wire::lists::PackedList;
 use crate::wire::replies::PackedReply;
 
 pub(crate) enum Work {
-    Charge(LoneCharge),
+    Charges(ChargeList),
     List(PackedList),
     /// Plain commands, of which there is at least one and none writes.
     Reads(redis::Pipeline),
@@ -27,7 +27,7 @@ pub(crate) enum Company {
 }
 
 pub(crate) enum Answer {
-    Charged(UnixMillis, Charged),
+    Charged(UnixMillis, Verdicts),
     List(PackedReply),
     Reads {
         server: Address,
@@ -44,7 +44,7 @@ pub(crate) enum Retry {
     Unchanged,
     /// The batch had no room for it, or was refused for what may be another list's fault.
     Alone,
-    /// The script for lone charges cannot take this one.
+    /// The script for charges met a key that holds something else, and left the whole batch.
     AsList,
     /// The list's keys are split between two nodes for now.
     Later,
@@ -95,7 +95,7 @@ impl Request {
     /// Fails a request that the server may have run.
     pub(super) fn fail_after_sending(&mut self, error: &Error) {
         let writes = match &self.work {
-            Work::Charge(_) => true,
+            Work::Charges(list) => !list.dry_run,
             Work::List(list) => list.writes,
             Work::Reads(_) => false,
         };
@@ -116,7 +116,7 @@ impl Request {
         (
             self.slot,
             self.company,
-            matches!(self.work, Work::Charge(_)),
+            matches!(self.work, Work::Charges(_)),
         )
     }
 
@@ -124,7 +124,8 @@ impl Request {
     pub(super) fn weight(&self) -> usize {
         match &self.work {
             Work::List(list) => list.ops + list.size() / 4096,
-            Work::Charge(_) | Work::Reads(_) => 1,
+            Work::Charges(list) => list.len(),
+            Work::Reads(_) => 1,
         }
     }
 }

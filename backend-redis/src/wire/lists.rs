@@ -1,8 +1,8 @@
 //! Any list, packed for `lua/lists.lua`.
 //!
-//! A list is its size in bytes, its number of operations, whether it is a dry run, and its id's
-//! key, TTL and fingerprint. An operation is its code in `operations`, its key and its arguments.
-//! A key is a 16-bit position in `KEYS`, or 0 for none.
+//! A list is its size in bytes, its number of operations, whether it is a dry run, its id's key,
+//! its operations, and its id's TTL and fingerprint. An operation is its code in `operations`, its
+//! key and its arguments. A key is a 16-bit position in `KEYS`, or 0 for none.
 
 use counterstore_core::driver::ttl_millis;
 use counterstore_core::{Expiry, Grant, List, Op, Record, Refund, Result, Value};
@@ -41,6 +41,11 @@ impl PackedList {
             packer.op(op);
         }
         let mut packed = packer.list;
+        if let Some(id) = list.id() {
+            packed.needs |= Needs::IDS;
+            let bytes = packed.bytes.signed(ttl_millis(id.ttl));
+            bytes.extend(list.fingerprint());
+        }
         if packed.size() > MAX_LIST_MIB << 20 {
             return Err(invalid(format!(
                 "on Redis, one list can carry at most {MAX_LIST_MIB} MiB"
@@ -83,13 +88,6 @@ impl Packer<'_> {
         bytes.extend((list.ops().len() as u16).to_le_bytes());
         bytes.byte(list.is_dry_run());
         self.key(list.id().map(|id| id.key));
-        if let Some(id) = list.id() {
-            self.list.needs |= Needs::IDS;
-            self.list
-                .bytes
-                .signed(ttl_millis(id.ttl))
-                .extend(list.fingerprint());
-        }
     }
 
     fn key(&mut self, key: Option<&str>) {

@@ -40,14 +40,16 @@ pub(crate) struct PackedReply {
     body: smallvec::SmallVec<[u8; 64]>,
 }
 
-/// Splits a batch's reply by list.
-pub(crate) fn split(mut reply: &[u8]) -> impl Iterator<Item = PackedReply> {
-    let now = number(&mut reply);
+/// Splits the reply to a batch of this many `lists`. A malformed one gives too few parts.
+pub(crate) fn split(reply: &[u8], lists: usize) -> impl Iterator<Item = PackedReply> {
+    let (mut heads, mut texts) = reply.split_at_checked(8 + 8 * lists).unwrap_or_default();
+    let now = number(&mut heads);
     std::iter::from_fn(move || {
+        let head = usize::try_from(number(&mut heads)?).ok()?;
         Some(PackedReply {
             now: now?,
-            status: *reply.split_off_first()?,
-            body: smallvec::SmallVec::from_slice(string(&mut reply)?),
+            status: (head % 256) as u8,
+            body: smallvec::SmallVec::from_slice(texts.split_off(..head / 256)?),
         })
     })
 }

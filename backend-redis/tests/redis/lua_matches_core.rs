@@ -128,12 +128,9 @@ async fn compare_batch(
     context: &str,
 ) {
     let records: Vec<_> = (0..4).map(|_| dice.record()).collect();
-    let lone_charges = dice.one_in(3);
-    let ops: Vec<Vec<Op<'_>>> = match lone_charges {
-        true => charges(dice)
-            .into_iter()
-            .map(|charge| vec![Op::Charge(charge)])
-            .collect(),
+    let only_charges = dice.one_in(3);
+    let mut ops: Vec<Vec<Op<'_>>> = match only_charges {
+        true => charges(dice),
         false => (0..dice.pick(&[1, 3, 6]))
             .map(|_| {
                 let count = dice.pick(&[1, 1, 1, 2, 4]);
@@ -145,21 +142,26 @@ async fn compare_batch(
             .collect(),
     };
     let mut lists = Vec::new();
-    for ops in &ops {
-        let list = List::new(ops).unwrap();
+    for ops in &mut ops {
         let id = OperationId {
             key: dice.pick(&KEYS[9..]),
             ttl: Duration::from_millis(3),
         };
-        match list.with_id(id) {
-            _ if lone_charges => lists.push(list),
+        let has_id = !only_charges && dice.one_in(5) && List::new(ops).unwrap().with_id(id).is_ok();
+        // Mere charges would go in another script call, and so out of order.
+        if !only_charges && !has_id && ops.iter().all(|op| matches!(op, Op::Charge(_))) {
+            ops.push(Op::Get { key: ops[0].key() });
+        }
+        let list = List::new(ops).unwrap();
+        if has_id {
             // Twice, for a replay.
-            Ok(with_id) if dice.one_in(5) => lists.extend([with_id; 2]),
-            // A lone charge would go in another script call, and so out of order.
-            _ if dice.one_in(10) || matches!(ops[..], [Op::Charge(_)]) => {
-                lists.push(list.dry_run())
-            }
-            _ => lists.push(list),
+            lists.extend([list.with_id(id).unwrap(); 2]);
+        } else {
+            lists.push(if dice.one_in(10) {
+                list.dry_run()
+            } else {
+                list
+            });
         }
     }
 
@@ -180,23 +182,17 @@ async fn compare_batch(
     }
 }
 
-/// Charges on a few keys. Those on one key are equal, or their order would be the driver's choice.
-fn charges(dice: &mut Dice) -> Vec<Charge<'static>> {
-    let only_windows = dice.one_in(2);
-    let mut by_key = BTreeMap::new();
-    for _ in 0..dice.pick(&[1, 6]) {
-        let charge = dice.charge();
-        if !only_windows || KEYS[..2].contains(&charge.key) {
-            by_key.insert(charge.key, charge);
+/// Lists of charges drawn from a few, so that equal ones often meet on a key.
+fn charges(dice: &mut Dice) -> Vec<Vec<Op<'static>>> {
+    let few: Vec<_> = (0..dice.pick(&[1, 2, 3, 6]))
+        .map(|_| dice.charge())
+        .collect();
+    let mut lists = vec![Vec::new(); dice.pick(&[1, 4, 12])];
+    for ops in &mut lists {
+        for _ in 0..dice.pick(&[1, 1, 1, 2, 4]) {
+            let (charge, nonce) = (dice.pick(&few), dice.nonce());
+            ops.push(Op::Charge(Charge { nonce, ..charge }));
         }
     }
-    let mut charges = Vec::new();
-    for charge in by_key.into_values() {
-        charges.extend((0..dice.pick(&[1, 1, 2, 4])).map(|_| Charge {
-            nonce: dice.nonce(),
-            ..charge
-        }));
-    }
-    dice.rng.shuffle(&mut charges);
-    charges
+    lists
 }
