@@ -9,30 +9,43 @@
 -- with core's own code. A meter carries its end, so no deadline is read.
 
 local NOTHING = '\0'
--- A charge's place in its list. Any other is the last of a dry run.
-local ALONE, NOT_LAST, LAST = 0, 1, 2
+-- A charge's place in its list. 1 is any but the last of several.
+local ALONE, LAST, LAST_OF_DRY_RUN = 0, 2, 3
 
 local stored = call('MGET', unpack(KEYS))
-local values = { unpack(stored) }
+local values, counts = { unpack(stored) }, {}
 
 local all_are_meters = pcall(function()
   local at, refused = 1, false
   while at <= #input do
-    local times, place, key, algorithm, a, b, c, cost, nonce, after = scan('<BBHBddddd', input, at)
-    local value, _, limit, used = gauges[algorithm](values[key], cost, times, nonce, a, b, c)
-    if place == ALONE then
-      values[key] = value or values[key]
-    else
-      refused = refused or not limit or cost > limit - used
-      assign(values, key, value or values[key])
-      if place ~= NOT_LAST then
-        if refused or place ~= LAST then
-          undo()
+    local first, last, place, times, algorithm, a, b, c, cost, nonce_at =
+      scan('<HHBBBdddd', input, at)
+    local gauge = gauges[algorithm]
+    for key = first, last do
+      local value, count, _, limit, used =
+        gauge(values[key], counts[key], cost, times, nonce_at, a, b, c)
+      nonce_at = nonce_at + NONCE_SIZE
+      if place ~= ALONE then
+        refused = refused or not limit or cost > limit - used
+        if value then
+          assign(values, key, value)
         end
-        journaled, refused = 0, false
+        if value or count then
+          assign(counts, key, count)
+        end
+      elseif count then
+        counts[key] = count
+      elseif value then
+        values[key], counts[key] = value, false
       end
     end
-    at = after
+    if place >= LAST then
+      if refused or place == LAST_OF_DRY_RUN then
+        undo()
+      end
+      journaled, refused = 0, false
+    end
+    at = nonce_at
   end
 end)
 
@@ -47,17 +60,15 @@ if not all_are_meters or #missing > 0 and call('EXISTS', unpack(missing)) > 0 th
   return ''
 end
 
--- SETRANGE costs a third of a SET with a deadline. A lone key can afford to have its TTL put back.
-local keeps_deadlines = #KEYS > 1
+local END_POSITION, COUNT_OFFSET = 9, '16'
 for key = 1, #KEYS do
-  local old, value = stored[key], values[key]
-  if value and value ~= old then
-    local ends = scan(END_LAYOUT, value, END_POSITION)
-    if keeps_deadlines and old ~= NOTHING and ends == scan(END_LAYOUT, old, END_POSITION) then
-      call('SETRANGE', KEYS[key], '0', value)
-    else
-      call('SET', KEYS[key], value, 'PXAT', format('%d', ends))
-    end
+  local value, count = values[key], counts[key]
+  -- SETRANGE costs a third of a SET with a deadline. A lone key can afford to get its TTL back.
+  if count and value == stored[key] and #KEYS > 1 then
+    call('SETRANGE', KEYS[key], COUNT_OFFSET, pack('<I8', count))
+  elseif count or value and value ~= stored[key] then
+    local ends = scan('<I8', value, END_POSITION)
+    call('SET', KEYS[key], count and with_count(value, count) or value, 'PXAT', format('%d', ends))
   end
 end
 stored[0] = pack('<d', now)

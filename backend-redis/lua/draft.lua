@@ -3,7 +3,7 @@
 
 -- Each key's deadline in Redis, which keeps a key through its deadline millisecond.
 local NO_DEADLINE, NO_KEY = -1, -2
-local stored_deadlines = { unpack(KEYS) }
+local stored_deadlines = {}
 if redis.REDIS_VERSION_NUM then
   for key = 1, #KEYS do
     stored_deadlines[key] = call('PEXPIRETIME', KEYS[key])
@@ -28,8 +28,7 @@ end
 -- is the key's old value, and else replaces that.
 local UNREAD = true
 local NEVER = 0
--- Copies, because a table that starts at its full size is not rehashed as it fills.
-local values, old_values, deadlines = { unpack(KEYS) }, { unpack(KEYS) }, { unpack(KEYS) }
+local values, old_values, deadlines = {}, {}, {}
 for key = 1, #KEYS do
   local deadline = stored_deadlines[key]
   local value = (deadline > now or deadline == NO_DEADLINE) and UNREAD
@@ -45,11 +44,16 @@ local operations = {}
 
 local try, type = redis.pcall, type
 
+-- What one MGET of all keys gave, once a list has needed a string. records.lua sets it to nothing,
+-- since its reads may be large and are put off when the reply is full.
+local strings
+
 -- The live value at `key`. With `if_no_string`, any value but a string raises that fault.
 local function load(key, if_no_string)
   local value = values[key]
   if value == UNREAD then
-    value = try('GET', KEYS[key])
+    strings = strings or call('MGET', unpack(KEYS))
+    value = strings[key] or try('GET', KEYS[key])
     if type(value) == 'string' then
       values[key], old_values[key] = value, value
       return value

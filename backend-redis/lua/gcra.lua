@@ -41,17 +41,17 @@ do
       drained(whole, fraction, now - at, period, amount)
   end
 
-  gauges[3] = function(value, cost, times, nonce, burst, period, amount)
+  gauges[3] = function(value, _, cost, times, nonce_at, burst, period, amount)
     local generation, ends, at, whole, fraction = read(value, period, amount)
     if not generation or at - now > period then
-      generation, ends, at, whole, fraction = nonce, now, now, 0, 0
+      generation, ends, at, whole, fraction = scan('<d', input, nonce_at), now, now, 0, 0
     end
     local used = fraction > 0 and whole + 1 or whole
 
     local taken = fitting(burst - used, cost, times)
     if taken > 0 then
       ends = at + time_to_drain(period, amount, whole + taken, fraction)
-      return pack(LAYOUT, HEADER, generation, ends, at, whole + taken, fraction), ends,
+      return pack(LAYOUT, HEADER, generation, ends, at, whole + taken, fraction), false, ends,
         burst, used, generation, at, ends
     end
     -- After a change to a slower rate, the key may expire before the bucket has drained.
@@ -59,7 +59,7 @@ do
       or math.min(ends, at + time_to_drain(period, amount, whole, fraction))
     local retry_at = cost <= burst and math.min(ends,
       at + time_to_drain(period, amount, minus(period, whole, fraction, burst - cost, 0)))
-    return false, ends, burst, used, generation, at, reset_at, retry_at
+    return false, false, ends, burst, used, generation, at, reset_at, retry_at
   end
 
   corrections[3] = function(value, anchor, cost, actual, _, period, amount)

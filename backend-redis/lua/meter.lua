@@ -1,10 +1,14 @@
 -- What all meters share. The stored form is that of core's meter/format.rs.
 
--- By algorithm: function(value, cost, times, nonce, a, b, c), where a, b and c are the meter's
--- settings. It makes the same charge `times` times, and returns
---   the value to store, or false, and its end,
+-- By algorithm: function(value, count, cost, times, nonce_at, a, b, c), where a, b and c are the
+-- meter's settings and `nonce_at` is a position in `input`. It makes the same charge `times` times,
+-- and returns
+--   the value to store or false, the count to store or false, and the meter's end,
 --   then for the first charge: limit, used before, generation, anchor, reset_at, retry_at.
--- A meter that cannot be charged at all returns false and the code of that outcome.
+-- A meter that cannot be charged at all returns false twice and the code of that outcome.
+--
+-- The count is the first of a meter's own numbers. Most charges change nothing else, and return
+-- only that, which spares packing a value. Passed back, it stands in for the one in `value`.
 local gauges = {}
 
 -- By algorithm: function(value, anchor, cost, actual, a, b, c). For a running meter it returns
@@ -13,8 +17,9 @@ local gauges = {}
 -- The value is false if the correction would overflow.
 local corrections = {}
 
--- Where every meter has its end.
-local END_LAYOUT, END_POSITION = '<I8', 9
+local function with_count(value, count)
+  return pack('<c16I8c0', value, count, string.sub(value, 25))
+end
 
 -- The generation, end and own numbers of the meter in `value`, or nothing if it has ended.
 local function read_meter(value, header, layout, size)

@@ -7,8 +7,9 @@ do
 
   operations[CHARGE] = function(key, at)
     local algorithm, a, b, c, cost, nonce, after = scan('<Bddddd', input, at)
-    local value, ends, limit, used, generation, anchor, reset_at, retry_at =
-      gauges[algorithm](load(key, NOT_THIS_METER), cost, 1, nonce, a, b, c)
+    local old = load(key, NOT_THIS_METER)
+    local value, count, ends, limit, used, generation, anchor, reset_at, retry_at =
+      gauges[algorithm](old, false, cost, 1, after - NONCE_SIZE, a, b, c)
     if not limit then
       return string.char(ends), after, true
     end
@@ -17,8 +18,8 @@ do
       local remaining = room > 0 and room or 0
       return pack('<Bi8i8i8i8', DENIED, limit, remaining, reset_at, retry_at or 0), after, true
     end
-    if value then
-      put(key, value, ends)
+    if value or count then
+      put(key, value or with_count(old, count), ends)
     end
     local left = room - cost
     return pack('<Bi8i8i8i8i8i8', ADMITTED, limit, left, reset_at, generation, anchor, nonce), after

@@ -11,6 +11,7 @@ local format = string.format
 local KEYS, input = KEYS, ARGV[1]
 
 local MAX_COUNT, INSTANT_LIMIT = 2 ^ 53 - 1, 2 ^ 48
+local NONCE_SIZE = 8
 
 -- A fault is raised as its number in `FAULTS` in wire/replies.rs, with `error(fault, 0)`.
 local PAST_EXPIRY, NOT_A_VALUE, NOT_A_HASH, NOT_THIS_METER, NOT_AN_ID = 1, 2, 3, 4, 5

@@ -13,16 +13,16 @@ local function read_quota(value)
   return generation, ends, stage, granted, spent, lease, holders
 end
 
-gauges[4] = function(value, cost, times)
+gauges[4] = function(value, _, cost, times)
   local UNLOADED = 18
   local generation, ends, stage, granted, spent, lease, holders = read_quota(value)
   if stage ~= LOADED then
-    return false, UNLOADED
+    return false, false, UNLOADED
   end
   local taken = fitting(granted - spent, cost, times)
   local charged = taken > 0
     and pack(QUOTA_LAYOUT, QUOTA, generation, ends, stage, granted, spent + taken, lease, holders)
-  return charged, ends, granted, spent, generation, ends, ends, ends
+  return charged, false, ends, granted, spent, generation, ends, ends, ends
 end
 
 corrections[4] = function(value, anchor, cost, actual)

@@ -5,6 +5,8 @@ do
   local DELETED, ABSENT, STORED, KEPT, EXPIRED = '\10', '\11', '\12', '\13', '\14'
   local NO_RECORD, BYTES, HASH = '\128', 129, 130
 
+  strings = {}
+
   local function pack_hash(key, hash)
     local parts = { '' }
     local function add(field, value)

@@ -11,12 +11,16 @@ do
     return ends - mul_add_div(level, period, 0, current)
   end
 
-  gauges[2] = function(value, cost, times, nonce, limit, period)
+  gauges[2] = function(value, count, cost, times, nonce_at, limit, period)
     local generation, ends, current, previous = read_meter(value, HEADER, LAYOUT, SIZE)
+    local is_new_bucket = true
     if not generation or ends - 2 * period - now > period then
-      generation, ends, current, previous = nonce, now - now % period + 2 * period, 0, 0
+      generation = scan('<d', input, nonce_at)
+      ends, current, previous = now - now % period + 2 * period, 0, 0
     elseif now >= ends - period then
-      ends, current, previous = ends + period, 0, current
+      ends, current, previous = ends + period, 0, count or current
+    else
+      current, is_new_bucket = count or current, false
     end
     local start = ends - 2 * period
     local overlap = now > start and period - (now - start) or period
@@ -24,13 +28,13 @@ do
 
     local taken = fitting(limit - used, cost, times)
     if taken > 0 then
-      return pack(LAYOUT, HEADER, generation, ends, current + taken, previous), ends,
-        limit, used, generation, start, ends
+      return is_new_bucket and pack(LAYOUT, HEADER, generation, ends, taken, previous),
+        not is_new_bucket and current + taken, ends, limit, used, generation, start, ends
     end
     local reset_at = used == 0 and now or falls_to(0, period, ends, current, previous)
     local retry_at = cost <= limit and used > limit - cost
       and falls_to(limit - cost, period, ends, current, previous)
-    return false, ends, limit, used, generation, start, reset_at, retry_at
+    return false, false, ends, limit, used, generation, start, reset_at, retry_at
   end
 
   corrections[2] = function(value, anchor, cost, actual, _, period)

@@ -1,7 +1,8 @@
 //! Lists that hold only charges, batched for `lua/charges.lua`.
 //!
-//! A charge is how many times to make it, its place in its list, its key's 16-bit position in
-//! `KEYS`, its meter, its cost and its nonce.
+//! Charges travel in groups that are alike but for their neighbouring keys: the first and last
+//! key's 16-bit positions in `KEYS`, the charges' place in their lists, how many times each is
+//! made, the meter, the cost, and a nonce for each key.
 
 use counterstore_core::driver::{MeterWrite, evaluate_charge};
 use counterstore_core::{Charge, Charged, List, Meter, Op, UnixMillis};
@@ -75,6 +76,22 @@ impl ChargeList {
     }
 }
 
+/// One charge for the script to make, `times` times.
+struct Step<'a> {
+    charge: &'a OwnedCharge,
+    position: u16,
+    place: u8,
+    times: u8,
+}
+
+impl Step<'_> {
+    /// Whether both are whole lists, with the same meter and cost.
+    fn is_like(&self, other: &Self) -> bool {
+        (self.place, other.place) == (ALONE, ALONE)
+            && (self.charge.meter, self.charge.cost) == (other.charge.meter, other.charge.cost)
+    }
+}
+
 /// Packs at most [`MAX_LISTS`] lists.
 ///
 /// Equal lone charges that follow each other on one meter travel as one and a count, so the
@@ -83,33 +100,51 @@ pub(crate) fn pack<'a>(
     lists: impl Iterator<Item = &'a ChargeList>,
     call: &mut ScriptCall<'a>,
 ) -> Positions {
-    // By key: its latest charge, if that is a lone one, and where its count is in the input.
-    let mut latest: SmallVec<[Option<(&OwnedCharge, usize)>; 8]> = SmallVec::new();
+    let mut steps: SmallVec<[Step<'_>; 4]> = SmallVec::new();
+    // By key, the index of its latest step.
+    let mut latest: SmallVec<[usize; 4]> = SmallVec::new();
     let mut positions = Positions::new();
     for list in lists {
         for (index, charge) in list.charges.iter().enumerate() {
-            let (position, place) = (call.declare(&charge.key), list.place_of(index));
-            positions.push(position as u16);
-            if position == latest.len() {
-                latest.push(None);
+            let position = call.declare(&charge.key);
+            let step = Step {
+                charge,
+                position: position as u16,
+                place: list.place_of(index),
+                times: 1,
+            };
+            positions.push(step.position);
+            match latest.get_mut(position) {
+                Some(&mut earlier) if steps[earlier].is_like(&step) => {
+                    steps[earlier].times += 1;
+                    continue;
+                }
+                Some(earlier) => *earlier = steps.len(),
+                None => latest.push(steps.len()),
             }
-            if let (ALONE, Some((earlier, times_at))) = (place, latest[position])
-                && (earlier.meter, earlier.cost) == (charge.meter, charge.cost)
-            {
-                call.input[times_at] += 1;
-                continue;
-            }
-            latest[position] = (place == ALONE).then_some((charge, call.input.len()));
-            call.needs |= needs_of(charge.meter);
-            call.input.extend([1, place]);
-            call.input.extend((position as u16 + 1).to_le_bytes());
-            call.input
-                .meter(charge.meter)
-                .count(charge.cost)
-                .count(charge.nonce);
+            steps.push(step);
         }
     }
+    let alike = |a: &Step<'_>, b: &Step<'_>| {
+        a.is_like(b) && a.times == b.times && a.position + 1 == b.position
+    };
+    for group in steps.chunk_by(alike) {
+        pack_group(group, call);
+    }
     positions
+}
+
+fn pack_group(group: &[Step<'_>], call: &mut ScriptCall<'_>) {
+    let (first, input) = (&group[0], &mut call.input);
+    call.needs |= needs_of(first.charge.meter);
+    input.reserve(40 + 8 * group.len());
+    input.extend((first.position + 1).to_le_bytes());
+    input.extend((first.position + group.len() as u16).to_le_bytes());
+    input.byte(first.place).byte(first.times);
+    input.meter(first.charge.meter).count(first.charge.cost);
+    for step in group {
+        input.count(step.charge.nonce);
+    }
 }
 
 /// Works out what each list of a batch gave, from what the meters held before it.
