@@ -8,8 +8,7 @@ do
 
   operations[GRANT] = function(key, at)
     local step, number, allowance, used, period_end, after = scan('<Bdddd', input, at)
-    local generation, ends, stage, granted, spent, lease, holders =
-      read_quota(load(key, NOT_THIS_METER))
+    local header, generation, ends, stage, granted, spent, lease, holders = load_meter(key, QUOTA)
     local is_leased = generation and holders > 0 and lease == number
     local outcome = DONE
 
@@ -42,7 +41,7 @@ do
       put(key, false, NEVER)
     else
       lease = holders > 0 and lease or 0
-      put(key, pack(QUOTA_LAYOUT, QUOTA, generation, ends, stage, granted, spent, lease, holders),
+      put(key, pack(QUOTA_LAYOUT, header, generation, ends, stage, granted, spent, lease, holders),
         ends)
     end
     return outcome, after

@@ -1,5 +1,7 @@
 -- Opens every script. A script is this file and the parts that its batch needs, in the order of
--- `Needs::parts` in script.rs, and Redis runs it from the top on each call.
+-- `Needs::parts` in script.rs, and Redis runs it from the top on each call. Each function that
+-- it defines, and each local that one captures, is allocated anew. So what both scripts do for
+-- every charge is written as blocks, which script.rs pastes over the `include` lines.
 --
 -- Redis rolls nothing back, so a list is read and decided in full before any of it is written.
 -- Numbers are doubles, which hold every integer up to MAX_COUNT exactly.

@@ -9,6 +9,7 @@ use counterstore_core::{Charge, Charged, List, Meter, Op, UnixMillis};
 use smallvec::SmallVec;
 
 use super::{Key, Pack, ScriptCall, needs_of, prefixed, replies};
+use crate::script::Needs;
 
 /// How many times a charge is made travels as one byte.
 pub(crate) const MAX_LISTS: usize = u8::MAX as usize;
@@ -137,6 +138,9 @@ pub(crate) fn pack<'a>(
 fn pack_group(group: &[Step<'_>], call: &mut ScriptCall<'_>) {
     let (first, input) = (&group[0], &mut call.input);
     call.needs |= needs_of(first.charge.meter);
+    if first.place != ALONE {
+        call.needs |= Needs::UNDO;
+    }
     input.reserve(40 + 8 * group.len());
     input.extend((first.position + 1).to_le_bytes());
     input.extend((first.position + group.len() as u16).to_le_bytes());

@@ -161,8 +161,8 @@ fn code_of(op: &Op<'_>) -> (u8, Needs) {
             Value::Hash(_) => (9, Needs::RECORDS | Needs::HASHES),
         },
         Op::Charge(charge) => (10, needs_of(charge.meter)),
-        Op::Refund(refund) => (11, needs_of(refund.meter)),
-        Op::Grant { .. } => (12, Needs::QUOTA),
+        Op::Refund(refund) => (11, needs_of(refund.meter) | Needs::REFUNDS),
+        Op::Grant { .. } => (12, Needs::METERS | Needs::GRANTS),
     }
 }
 

@@ -60,7 +60,7 @@ trait Pack {
         self.signed(number.cast_signed())
     }
 
-    /// The algorithm's number in `gauges`, and its three settings.
+    /// The algorithm's number in `lua/meter.lua`, and its three settings.
     fn meter(&mut self, meter: Meter) -> &mut Self {
         let (algorithm, a, b, c): (u8, _, _, _) = match meter {
             Meter::Calendar { limit, start, end } => {
@@ -100,9 +100,8 @@ impl Pack for Vec<u8> {
 
 fn needs_of(meter: Meter) -> Needs {
     match meter {
-        Meter::Calendar { .. } | Meter::FirstHit { .. } => Needs::WINDOW,
-        Meter::Sliding { .. } => Needs::SLIDING,
-        Meter::Gcra { .. } => Needs::GCRA,
-        Meter::Quota => Needs::QUOTA,
+        Meter::Calendar { .. } | Meter::FirstHit { .. } | Meter::Quota => Needs::METERS,
+        Meter::Sliding { .. } => Needs::METERS | Needs::SLIDING,
+        Meter::Gcra { .. } => Needs::METERS | Needs::GCRA,
     }
 }

@@ -1,0 +1,12 @@
+-- Prepaid quotas, which have no settings: grant.lua loads their allowance.
+
+local UNLOADED = 18
+
+if generation and n1 == LOADED then
+  limit, used, anchor, reset_at, retry_at = n2, n3, ends, ends, ends
+  local taken = fitting(limit - used, cost, times)
+  new_value = taken > 0
+    and pack(QUOTA_LAYOUT, header, generation, ends, LOADED, limit, used + taken, n4, n5)
+else
+  obstacle = UNLOADED
+end
