@@ -12,12 +12,17 @@ use std::time::Duration;
 use counterstore_core::{Error, Result};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use redis::{Cmd, FromRedisValue, RedisResult, ServerError, Value, cmd};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::address::Address;
 use crate::settings::{Credentials, Settings};
 use crate::{server_info, unavailable};
+
+/// Well below the idle timeouts of NATs and load balancers. One that drops a connection tells
+/// nobody, and the next call on it would have an unknown outcome.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct Connection {
     pub(crate) address: Address,
@@ -202,10 +207,7 @@ impl Dialer {
     async fn open_socket(&self, address: &Address) -> io::Result<Connection> {
         match address {
             Address::Tcp { host, port } => {
-                let tcp = TcpStream::connect((host.as_str(), *port)).await?;
-                tcp.set_nodelay(true)?;
-                // Or the kernel would go on delivering calls that have long been given up.
-                tcp.set_zero_linger()?;
+                let tcp = open_tcp(host, *port).await?;
                 #[cfg(feature = "tls")]
                 if let Some(tls) = &self.tls {
                     return Ok(Connection::new(address, tls.secure(host, tcp).await?));
@@ -223,6 +225,15 @@ impl Dialer {
     }
 }
 
+async fn open_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let tcp = TcpStream::connect((host, port)).await?;
+    tcp.set_nodelay(true)?;
+    SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
+    // Or the kernel would go on delivering calls that have long been given up.
+    tcp.set_zero_linger()?;
+    Ok(tcp)
+}
+
 pub(crate) fn no_answer(server: &Address, limit: Duration) -> Error {
     unavailable(format!("Redis at {server} did not answer within {limit:?}"))
 }
@@ -233,6 +244,14 @@ mod tests {
     use tokio::io::AsyncReadExt;
 
     use super::*;
+
+    #[tokio::test]
+    async fn an_idle_socket_is_kept_alive() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = server.local_addr().unwrap().port();
+        let tcp = open_tcp("127.0.0.1", port).await.unwrap();
+        assert!(SockRef::from(&tcp).keepalive().unwrap());
+    }
 
     #[test]
     fn a_socket_that_never_catches_up_keeps_only_what_is_unsent() {
