@@ -34,7 +34,8 @@ local may_patch = #KEYS > 1
 
 local at, refused = 1, false
 while at <= #input do
-  local first, last, place, times, algorithm, a, b, c, cost, nonce_at = scan('<HHBBBdddd', input, at)
+  local first, last, place, times, algorithm, a, b, c, cost, nonce_at =
+    scan('<HHBBBdddd', input, at)
   for key = first, last do
     local value = values[key] or stored[key]
     --#include unpack_meter.lua
@@ -68,13 +69,16 @@ while at <= #input do
   at = nonce_at
 end
 
+-- Most counts recur, and are packed once.
+local packed = may_patch and {}
 for key = 1, #KEYS do
   local value, n1 = values[key], patches[key]
   if value then
     call('SET', KEYS[key], value, 'PXAT', format('%d', (scan('<I8', value, END_POSITION))))
   end
   if n1 then
-    call('SETRANGE', KEYS[key], N1_OFFSET, pack('<I8', n1))
+    packed[n1] = packed[n1] or pack('<I8', n1)
+    call('SETRANGE', KEYS[key], N1_OFFSET, packed[n1])
   end
   stored[key] = stored[key] or NOTHING
 end

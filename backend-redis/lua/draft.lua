@@ -44,7 +44,7 @@ local operations = {}
 
 local try, type = redis.pcall, type
 
--- What one MGET of all keys gave, once a list has needed a string. records.lua sets it to nothing,
+-- What one MGET of all keys gave, once a list has needed a string. records.lua makes it empty,
 -- since its reads may be large and are put off when the reply is full.
 local strings
 

@@ -12,7 +12,7 @@ macro_rules! lua {
     };
 }
 
-/// Each `--#include` line with the block that takes its place, before any that it includes.
+/// Each `--#include` line with the block that takes its place.
 macro_rules! blocks {
     ($($name:literal),+) => {
         [$((concat!("--#include ", $name, ".lua"), lua!($name))),+]
@@ -81,6 +81,7 @@ impl Needs {
     }
 }
 
+/// A block comes before those that it includes.
 fn paste_blocks(source: String) -> String {
     let blocks = blocks![
         "unpack_meter",

@@ -15,6 +15,7 @@ use crate::wire::{ScriptCall, charges, replies};
 /// One script call with its lists, or one request's plain commands.
 pub(super) struct Flight {
     pub(super) requests: Vec<Request>,
+    pub(super) weight: usize,
     pub(super) ends_round: bool,
     /// Empty unless the lists hold only charges.
     positions: charges::Positions,
@@ -54,7 +55,8 @@ impl Flight {
         known: &mut HashSet<Needs>,
         out: &mut Vec<u8>,
     ) -> Self {
-        let mut call = ScriptCall::default();
+        let weight = requests.iter().map(Request::weight).sum();
+        let mut call = ScriptCall::with_capacity(requests.len());
         let mut commands = 0;
         let positions = charges::pack(requests.iter().filter_map(charge_list), &mut call);
         for request in &requests {
@@ -76,6 +78,7 @@ impl Flight {
             commands += 1;
         }
         Self {
+            weight,
             requests,
             ends_round: false,
             positions,

@@ -31,6 +31,8 @@ pub(super) struct Inbox {
 pub(super) struct Queue {
     waiting: VecDeque<Request>,
     weight: usize,
+    /// The weight at which the task stops [gathering](Inbox::gather).
+    enough: usize,
     /// While set, requests fail with it at once.
     outage: Option<Error>,
     pub(super) closed: bool,
@@ -56,24 +58,32 @@ impl Inbox {
         let before = queue.weight;
         queue.weight += request.weight();
         queue.waiting.push_back(request);
-        let fills_a_round = before < ROUND_WEIGHT && queue.has_full_round();
+        let reaches = |mark| before < mark && mark <= queue.weight;
+        let fills_a_round = reaches(queue.enough) || reaches(ROUND_WEIGHT);
         drop(queue);
         if before == 0 || fills_a_round || is_soonest {
             self.changed.notify_one();
         }
     }
 
-    /// Lets the callers that are ready to run add their requests. One reply wakes many, and the
-    /// first of them would otherwise get a round to itself.
-    pub(super) async fn gather(&self) {
+    /// Lets the callers that are ready to run add their requests, until those weigh `enough`.
+    /// One reply wakes many, and the first of them would otherwise get a round to itself.
+    pub(super) async fn gather(&self, enough: usize) {
         let mut seen = 0;
         loop {
-            let weight = self.lock().weight;
-            if weight <= seen || weight >= ROUND_WEIGHT {
+            let weight = {
+                let mut queue = self.lock();
+                queue.enough = enough;
+                queue.weight
+            };
+            if weight <= seen || weight >= enough {
                 return;
             }
-            seen = weight;
-            tokio::task::yield_now().await;
+            tokio::select! {
+                biased;
+                () = tokio::task::yield_now() => seen = weight,
+                () = self.changed.notified() => {}
+            }
         }
     }
 

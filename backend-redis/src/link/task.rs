@@ -84,7 +84,7 @@ impl Task {
     ) -> Result<(), Error> {
         loop {
             if traffic.is_crowded && traffic.rounds < EAGER_ROUNDS {
-                self.inbox.gather().await;
+                self.inbox.gather(traffic.half_of_the_crowd()).await;
             }
             self.send_rounds(&mut connection, traffic);
             let (alarm, finished) = self.outlook();

@@ -10,9 +10,13 @@ use tokio::time::Instant;
 
 use super::Request;
 use super::flight::{Flight, Sign, batches};
+use super::inbox::ROUND_WEIGHT;
 use crate::connection::Connection;
 use crate::script::Needs;
 use crate::unavailable;
+
+/// A lighter round does not repay its system calls.
+const SMALLEST_HALF: usize = 4;
 
 pub(super) struct Traffic {
     flights: VecDeque<Flight>,
@@ -20,6 +24,8 @@ pub(super) struct Traffic {
     pub(super) rounds: usize,
     /// Whether the latest round had company, in it or before it. A lone caller's has none.
     pub(super) is_crowded: bool,
+    /// The weight that was under way when the latest round left, its own included.
+    crowd: usize,
     /// Since when the server has owed a reply and sent none.
     pub(super) silent_since: Instant,
     /// Set once the server says that it is a replica: nothing more is sent to it.
@@ -34,6 +40,7 @@ impl Traffic {
             flights: VecDeque::new(),
             rounds: 0,
             is_crowded: false,
+            crowd: 0,
             silent_since: Instant::now(),
             demoted: None,
             scripts: HashSet::new(),
@@ -63,6 +70,13 @@ impl Traffic {
             last.ends_round = true;
             self.rounds += 1;
         }
+        self.crowd = self.flights.iter().map(|flight| flight.weight).sum();
+    }
+
+    /// The weight to gather before a round leaves. Callers that all travel in one round make
+    /// client and server wait for each other; in two halves, both work at once.
+    pub(super) fn half_of_the_crowd(&self) -> usize {
+        self.crowd.div_ceil(2).clamp(SMALLEST_HALF, ROUND_WEIGHT)
     }
 
     pub(super) fn receive(&mut self, reply: Value, connection: &Connection) -> Result<()> {

@@ -29,10 +29,19 @@ pub(crate) struct ScriptCall<'a> {
     pub(crate) needs: Needs,
     pub(crate) keys: Vec<&'a [u8]>,
     pub(crate) input: Vec<u8>,
-    positions: HashMap<&'a [u8], usize>,
+    positions: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
 }
 
 impl<'a> ScriptCall<'a> {
+    /// A call with room for this many keys.
+    pub(crate) fn with_capacity(keys: usize) -> Self {
+        let mut call = Self::default();
+        call.keys.reserve(keys);
+        // The first key is not hashed.
+        call.positions.reserve(keys.saturating_sub(1));
+        call
+    }
+
     /// The key's position in `keys`, where it is added if it is new.
     fn declare(&mut self, key: &'a [u8]) -> usize {
         // A lone call and a hot key need no hashing.

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use counterstore_core::{CounterStore, ErrorKind, Result};
+use counterstore_core::{CounterStore, ErrorKind, List, Result};
 use counterstore_redis::RedisStore;
 use counterstore_test_support::{RedisServer, why_no_redis};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::task::JoinSet;
 
-use crate::support::{HOUR, calls_of, connect, script_calls, take, together, usage};
+use crate::support::{HOUR, calls_of, charge, connect, script_calls, take, together, usage};
 
 trials![why_no_redis();
     a_lone_call_is_one_round_trip_from_the_first,
     a_hot_meter_is_touched_once_for_all_its_callers,
     a_hot_counter_is_touched_once_for_all_its_callers,
+    a_meter_that_many_lists_share_is_touched_once,
+    a_steady_crowd_travels_in_halves,
     one_script_call_is_bounded,
     the_reply_of_one_script_call_is_bounded,
     different_costs_on_one_meter_each_count,
@@ -79,6 +82,44 @@ async fn a_hot_counter_is_touched_once_for_all_its_callers() {
         (1..=100).map(|nth| Ok(Some(nth))).collect::<Vec<_>>()
     );
     assert_eq!((script_calls(&server), calls_of(&server, "set")), (1, 1));
+}
+
+async fn a_meter_that_many_lists_share_is_touched_once() {
+    let (server, store) = start().await;
+    let calls = (0..60).map(|nth| {
+        let (store, user) = (store.clone(), format!("user {}", nth / 2));
+        async move {
+            let ops = [charge("site", 20, 1), charge(&user, 1, 1)];
+            let reply = store.apply(List::new(&ops).unwrap()).await;
+            !reply.unwrap().refused()
+        }
+    });
+    // Each user's second call is denied, and takes nothing from the site.
+    let expected: Vec<_> = (0..60).map(|nth| nth < 40 && nth % 2 == 0).collect();
+    assert_eq!(together(calls).await, expected);
+    assert_eq!((script_calls(&server), calls_of(&server, "mget")), (1, 1));
+    assert_eq!(calls_of(&server, "set"), 21);
+    assert_eq!(usage(&store, "site").await, 20);
+    assert_eq!(usage(&store, "user 20").await, 0);
+}
+
+async fn a_steady_crowd_travels_in_halves() {
+    let (server, store) = start().await;
+    let caller = |store: Arc<RedisStore>| async move {
+        for _ in 0..50 {
+            take(&store, "hot", 1 << 20, 1).await.unwrap();
+        }
+    };
+    // Started on the only worker, so that the first round has them all.
+    let crowd = async move {
+        let callers: JoinSet<_> = (0..64).map(|_| caller(store.clone())).collect();
+        callers.join_all().await;
+        usage(&store, "hot").await
+    };
+    assert_eq!(tokio::spawn(crowd).await.unwrap(), 64 * 50);
+    // All in one round each time would make 50.
+    let calls = script_calls(&server);
+    assert!(calls > 75, "{calls} script calls");
 }
 
 async fn one_script_call_is_bounded() {
