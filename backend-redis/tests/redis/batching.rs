@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use counterstore_core::{CounterStore, ErrorKind, List, Result};
+use counterstore_core::{Charge, CounterStore, ErrorKind, List, Meter, Op, Result};
 use counterstore_redis::RedisStore;
 use counterstore_test_support::{RedisServer, why_no_redis};
 use futures_util::FutureExt;
@@ -20,6 +20,7 @@ trials![why_no_redis();
     one_script_call_is_bounded,
     the_reply_of_one_script_call_is_bounded,
     different_costs_on_one_meter_each_count,
+    a_window_that_restarts_within_a_batch_forgets_its_count,
     one_bad_key_fails_no_neighbour,
     a_full_server_fails_only_the_calls_that_need_room,
     a_forbidden_key_fails_no_neighbour,
@@ -156,6 +157,41 @@ async fn different_costs_on_one_meter_each_count() {
         Some(820)
     );
     assert_eq!(usage(&store, "hot").await, 180);
+}
+
+async fn a_window_that_restarts_within_a_batch_forgets_its_count() {
+    let (_server, store) = start().await;
+    let restarting = |key, joined: bool| {
+        let store = store.clone();
+        async move {
+            // To a shorter window, the hourly one starts in the future.
+            let meter = Meter::FirstHit {
+                limit: 100,
+                period_ms: 600_000,
+            };
+            let shorter = Op::Charge(Charge {
+                key,
+                meter,
+                cost: 7,
+                nonce: 1,
+            });
+            let ops = [shorter, charge("other", 100, 1)];
+            let list = List::new(if joined { &ops } else { &ops[..1] }).unwrap();
+            assert!(!store.apply(list).await.unwrap().refused());
+            Ok(None)
+        }
+        .boxed()
+    };
+    together(["alone", "joined"].map(|key| taking(&store, key, 100, 1))).await;
+    together([
+        taking(&store, "alone", 100, 1),
+        taking(&store, "joined", 100, 1),
+        restarting("alone", false),
+        restarting("joined", true),
+    ])
+    .await;
+    assert_eq!(usage(&store, "alone").await, 7);
+    assert_eq!(usage(&store, "joined").await, 7);
 }
 
 async fn one_bad_key_fails_no_neighbour() {
