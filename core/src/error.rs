@@ -129,7 +129,7 @@ impl fmt::Display for Error {
 /// The words first, since this is what a `main` that returns the error prints.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self} [{}]", self.kind().as_str())?;
+        write!(f, "{self} [{:?}]", self.kind())?;
         match &self.0.source {
             Some(source) => write!(f, ", caused by {source:?}"),
             None => Ok(()),
