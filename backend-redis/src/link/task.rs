@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use counterstore_core::Error;
+use counterstore_core::{Error, ErrorKind};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -194,7 +194,9 @@ impl Task {
                         self.inbox.end_outage();
                         return Some(connection);
                     }
-                    Err(cause) => self.begin_outage(&unavailable(cause.message()).with_source(cause)),
+                    Err(cause) if cause.kind() == ErrorKind::Unavailable => self.begin_outage(&cause),
+                    // A server that has been misconfigured since is not the caller's bad input.
+                    Err(cause) => self.begin_outage(&unavailable(cause.message())),
                 },
                 () = self.inbox.changed.notified() => {}
                 () = self.alarm.rings(alarm) => {
