@@ -18,11 +18,13 @@ pub trait SyncStore: CounterStore {
         None
     }
 
-    /// Does what a list of `charges` does, sets the outcome of each, and returns the store's `now`.
+    /// Does what a list of `charges` does, fills `outcomes`, which is as long, and returns the
+    /// store's `now`. Nobody has checked the charges: [`evaluate_charge`] checks and decides each.
     ///
-    /// It may decline for any reason, and does where the list would fail: it then changes nothing
-    /// in the store and returns `None`, and the caller applies the list instead. A driver decides
-    /// each charge with [`evaluate_charge`](crate::driver::evaluate_charge).
+    /// It may decline for any reason, and must where the list would fail. It then changes nothing
+    /// in the store and returns `None`; the caller ignores `outcomes` and applies the list instead.
+    ///
+    /// [`evaluate_charge`]: crate::driver::evaluate_charge
     #[expect(unused_variables)]
     fn charge_sync(
         &self,

@@ -55,6 +55,8 @@ async fn bad_arguments_give_cores_message(t: Session) -> Check {
         hash_get("", "f"),
         delete(&too_long),
         charge(&key, hourly(u64::MAX), 1, 1),
+        charge(&key, hourly(1), u64::MAX, 1),
+        charge(&too_long, hourly(1), 1, 1),
         charge("", hourly(1), 1, 1),
     ];
     for op in ops {

@@ -1,8 +1,6 @@
 //! The ways round `apply`, which a driver may implement apart from it.
 
-use counterstore_core::{
-    Charged, List, Op, Outcome, Reply, Result, SyncStore, TaggedCharge, UnixMillis,
-};
+use counterstore_core::{Charged, Op, Outcome, Reply, Result, SyncStore, TaggedCharge, UnixMillis};
 
 use super::Session;
 use crate::call::Call;
@@ -58,8 +56,8 @@ impl Session {
             }
             (Some(Op::Delete { key }), _) => Outcome::Deleted(store.delete(key).await?),
             (_, Some(store)) => {
-                let list = call.list()?;
-                return charge_by_pattern(store, list).map_or_else(|| store.apply_sync(list), Ok);
+                let by_list = || store.apply_sync(call.list()?);
+                return charge_by_pattern(store, &call).map_or_else(by_list, Ok);
             }
             (_, None) => return store.apply(call.list()?).await,
         };
@@ -71,10 +69,10 @@ impl Session {
     }
 }
 
-/// `None` unless the list is only charges, on keys with a tag, and the store takes them this way.
-fn charge_by_pattern(store: &dyn SyncStore, list: List<'_>) -> Option<Reply> {
-    (list.id().is_none() && !list.is_dry_run()).then_some(())?;
-    let split = list.ops().iter().map(|op| {
+/// `None` unless the call is only charges, on keys with a tag, and the store takes them this way.
+fn charge_by_pattern(store: &dyn SyncStore, call: &Call<'_>) -> Option<Reply> {
+    (call.id.is_none() && !call.dry_run).then_some(())?;
+    let split = call.ops.iter().map(|op| {
         let Op::Charge(charge) = op else { return None };
         let (before, rest) = charge.key.split_at(charge.key.find('{')? + 1);
         let (tag, after) = rest.split_at(rest.find('}')?);
