@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -47,16 +48,23 @@ impl Limiter {
     /// Charges 1 to `subject` if that fits every rate.
     #[inline]
     pub fn take(&self, subject: &str) -> impl Future<Output = Result<Decision>> + Send {
-        // Not an `async fn`, which would copy a decision from memory several times on its way out.
-        let mut waiting = None;
+        // An `async fn` would copy the decision so often on its way out, and a future that is not
+        // boxed would be so large, that a call in memory would take half as long again.
+        let (mut untried, mut waiting) = (true, None);
         poll_fn(move |context| {
-            if waiting.is_none()
-                && let Some(decision) = Lone::new(&self.0, subject).take_now()
-            {
-                return Poll::Ready(Ok(decision));
+            if mem::take(&mut untried) {
+                if let Some(decision) = self.lone(subject).and_then(Lone::take_now) {
+                    return Poll::Ready(Ok(decision));
+                }
+                if let Some(decision) = self.call(subject).take_several_now() {
+                    return Poll::Ready(Ok(decision));
+                }
+                waiting = Some(Box::pin(
+                    async move { self.call(subject).take_waiting().await },
+                ));
             }
-            let rest = || Box::pin(async move { self.call(subject).take().await });
-            waiting.get_or_insert_with(rest).as_mut().poll(context)
+            let waiting = waiting.as_mut().expect("a finished future is not polled");
+            waiting.as_mut().poll(context)
         })
     }
 
@@ -65,9 +73,9 @@ impl Limiter {
     /// known subject of up to 256 bytes with no `%` or brace.
     #[inline]
     pub fn take_sync(&self, subject: &str) -> Result<Decision> {
-        match Lone::new(&self.0, subject).take_now() {
+        match self.lone(subject).and_then(Lone::take_now) {
             Some(decision) => Ok(decision),
-            None => self.call(subject).take_sync(),
+            None => self.call(subject).take_rest_sync(),
         }
     }
 
@@ -78,7 +86,7 @@ impl Limiter {
     #[doc(hidden)]
     #[inline]
     pub fn admit(&self, subject: &str) -> Option<(Limit, Stub)> {
-        Lone::new(&self.0, subject).admit_now()
+        self.lone(subject)?.admit_now()
     }
 
     /// The receipt for what [`admit`](Self::admit) charged to `subject`.
@@ -106,6 +114,11 @@ impl Limiter {
     /// Its rates, in the order given.
     pub fn rates(&self) -> impl Iterator<Item = Rate> {
         self.0.meters.iter().filter_map(|meter| meter.rate)
+    }
+
+    #[inline(always)]
+    fn lone<'a>(&'a self, subject: &'a str) -> Option<Lone<'a>> {
+        Lone::new(&self.0, subject, 1, &[])
     }
 }
 

@@ -15,21 +15,37 @@ use crate::{Decision, Rate, Result, Stub, nonce};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lone<'a> {
-    pub(super) policy: &'a Policy,
-    pub(super) subject: &'a str,
-    pub(super) cost: u64,
-    pub(super) plan: &'a [Rate],
+    policy: &'a Policy,
+    meter: &'a PolicyMeter,
+    /// The meter's own, or the plan's.
+    rate: &'a Rate,
+    subject: &'a str,
+    cost: u64,
 }
 
 impl<'a> Lone<'a> {
     #[inline(always)]
-    pub(crate) fn new(policy: &'a Policy, subject: &'a str) -> Self {
-        Self {
+    pub(crate) fn new(
+        policy: &'a Policy,
+        subject: &'a str,
+        cost: u64,
+        plan: &'a [Rate],
+    ) -> Option<Self> {
+        let [meter] = &policy.meters[..] else {
+            return None;
+        };
+        let rate = match (plan, meter.rate.as_ref()?) {
+            ([], rate) => rate,
+            ([planned], rate) if planned.shares_meter_with(rate) => planned,
+            _ => return None,
+        };
+        Some(Self {
             policy,
+            meter,
+            rate,
             subject,
-            cost: 1,
-            plan: &[],
-        }
+            cost,
+        })
     }
 
     /// Takes from a store in memory.
@@ -50,13 +66,17 @@ impl<'a> Lone<'a> {
 
     /// Takes from a store that has to be waited for.
     pub(super) async fn take(self) -> Option<Result<Decision>> {
-        let Self { policy, .. } = self;
+        let Self {
+            policy,
+            meter,
+            rate,
+            ..
+        } = self;
         if policy.store.as_sync().is_some() {
             return None;
         }
         policy.guess_windows();
         let mut key = ShortKey::new();
-        let (meter, rate) = self.meter()?;
         policy
             .keys
             .push_short(&mut key, self.subject, &meter.key_ending)?;
@@ -83,7 +103,7 @@ impl<'a> Lone<'a> {
             policy,
             subject: self.subject.into(),
             cost: Some(self.cost),
-            plan: self.plan,
+            plan: std::slice::from_ref(rate),
         };
         Some(verdict::after_failure(&[part], error))
     }
@@ -91,25 +111,12 @@ impl<'a> Lone<'a> {
     #[inline(always)]
     fn charge_now(self) -> Option<(Limit, Meter, Charged)> {
         let store = self.policy.store.as_sync()?;
-        let (meter, rate) = self.meter()?;
+        let Self { meter, rate, .. } = self;
         let charges = [meter.tagged(self.subject, Some(rate), self.cost)?];
         let mut outcomes = [Charged::Unloaded];
         let now = store.charge_sync(&charges, &mut outcomes)?;
         let limit = Limit::new(0, Some(*rate), now, &outcomes[0])?;
         Some((limit, charges[0].meter, outcomes[0]))
-    }
-
-    /// The only meter, and the rate to charge it at.
-    #[inline(always)]
-    fn meter(self) -> Option<(&'a PolicyMeter, &'a Rate)> {
-        let [own] = &self.policy.meters[..] else {
-            return None;
-        };
-        match (self.plan, own.rate.as_ref()?) {
-            ([], rate) => Some((own, rate)),
-            ([planned], rate) if planned.shares_meter_with(rate) => Some((own, planned)),
-            _ => None,
-        }
     }
 
     #[inline(always)]

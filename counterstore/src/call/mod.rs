@@ -60,6 +60,11 @@ impl Part<'_> {
         self.cost.unwrap_or(1)
     }
 
+    /// Whether both have one name and one subject.
+    fn is_twin_of(&self, other: &Self) -> bool {
+        self.policy.keys == other.policy.keys && self.subject == other.subject
+    }
+
     fn shares_a_meter_with(&self, other: &Self) -> bool {
         let in_other = |meter: &PolicyMeter| {
             other
@@ -68,9 +73,7 @@ impl Part<'_> {
                 .iter()
                 .any(|theirs| theirs.key_ending == meter.key_ending)
         };
-        self.policy.keys == other.policy.keys
-            && self.subject == other.subject
-            && self.policy.meters.iter().any(in_other)
+        self.is_twin_of(other) && self.policy.meters.iter().any(in_other)
     }
 
     /// Each meter, with the rate that this call charges it at.
@@ -143,9 +146,15 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     pub async fn take(&self) -> Result<Decision> {
-        if let Some(decision) = self.take_now() {
-            return Ok(decision);
+        let lone = self.lone().and_then(Lone::take_now);
+        match lone.or_else(|| self.take_several_now()) {
+            Some(decision) => Ok(decision),
+            None => self.take_waiting().await,
         }
+    }
+
+    /// The rest of a take that no shortcut in memory decided.
+    pub(crate) async fn take_waiting(&self) -> Result<Decision> {
         if let Some(lone) = self.lone()
             && let Some(decision) = lone.take().await
         {
@@ -158,8 +167,16 @@ impl<'a> Call<'a> {
     /// Does what [`take`](Self::take) does, with no runtime, on a store in memory. It is an error
     /// on other stores, and for a quota, whose loader is async.
     pub fn take_sync(&self) -> Result<Decision> {
+        match self.lone().and_then(Lone::take_now) {
+            Some(decision) => Ok(decision),
+            None => self.take_rest_sync(),
+        }
+    }
+
+    /// The rest of a take that [`Lone::take_now`] left alone.
+    pub(crate) fn take_rest_sync(&self) -> Result<Decision> {
         if self.parts.iter().all(|part| part.policy.loader.is_none())
-            && let Some(decision) = self.take_now()
+            && let Some(decision) = self.take_several_now()
         {
             return Ok(decision);
         }
@@ -201,25 +218,18 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Takes by the shortcut of a store in memory. `None` says that nothing was charged.
-    #[inline]
-    fn take_now(&self) -> Option<Decision> {
+    /// Takes what is no lone charge by the shortcut of a store in memory. `None` says that nothing
+    /// was charged.
+    pub(crate) fn take_several_now(&self) -> Option<Decision> {
         let store = self.parts[0].policy.store.as_sync()?;
-        self.lone().and_then(Lone::take_now).or_else(|| {
-            (self.id.is_none() && self.check().is_ok()).then_some(())?;
-            in_memory::take(store, &self.parts)
-        })
+        (self.id.is_none() && self.lone().is_none() && self.check().is_ok()).then_some(())?;
+        in_memory::take(store, &self.parts)
     }
 
     #[inline(always)]
     fn lone(&self) -> Option<Lone<'_>> {
         match (&self.parts[..], self.id) {
-            ([part], None) => Some(Lone {
-                policy: part.policy,
-                subject: &part.subject,
-                cost: part.cost(),
-                plan: part.plan,
-            }),
+            ([part], None) => Lone::new(part.policy, &part.subject, part.cost(), part.plan),
             _ => None,
         }
     }

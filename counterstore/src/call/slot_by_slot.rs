@@ -53,14 +53,17 @@ pub(super) async fn send(parts: &[Part<'_>], id: Option<Id<'_>>, mode: Mode) -> 
     Ok(join(answers))
 }
 
-/// Each part has to remember the id by itself, even beside another with its name and subject. The
-/// id still belongs to the first: two users who chose the same one must both be charged to a limit
-/// that they share.
+/// Each part has to remember the id by itself. It still belongs to the first: two users who chose
+/// the same one must both be charged to a limit that they share.
 fn id_of_each_part(parts: &[Part<'_>], id: &str) -> Vec<String> {
     let (first, mut key) = (&parts[0], String::new());
     first.policy.keys.push_id(&mut key, &first.subject, id);
     let owner = blake3::hash(key.as_bytes());
-    let later = (1..parts.len()).map(|index| format!("{owner}:{index}"));
+    // Only parts that would share the id's key are numbered, so a repeat may reorder the others.
+    let later = parts.iter().enumerate().skip(1).map(|(index, part)| {
+        let twins = parts[..index].iter().filter(|other| other.is_twin_of(part));
+        format!("{owner}:{}", twins.count())
+    });
     iter::once(id.into()).chain(later).collect()
 }
 

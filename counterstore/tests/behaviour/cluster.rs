@@ -77,7 +77,7 @@ async fn a_denied_call_does_not_drain_a_shared_limit(store: &Store) {
 
 async fn racing_calls_never_over_admit_and_give_back(store: &Store) {
     let (each, all) = (
-        limiter(store, "each", &["1/1h"]),
+        limiter(store, "each", &["1/1h sliding"]),
         limiter(store, "all", &["10/1h"]),
     );
     let admitted = admitted_of(100, |caller| {
@@ -95,6 +95,8 @@ async fn racing_calls_never_over_admit_and_give_back(store: &Store) {
         left += remaining(each.call(caller.to_string())).await;
     }
     assert_eq!(left, 90);
+    let keys = store.list("m1:each:").await.unwrap();
+    assert!(!keys.iter().any(|key| key.contains(":refund:")), "{keys:?}");
 }
 
 async fn ids_receipts_and_quotas_span_slots(store: &Store) {
@@ -138,9 +140,15 @@ async fn an_id_covers_two_limiters_with_one_name(store: &Store) {
     let [user, hourly, daily] = [("payer", "9/1h"), ("twin", "9/1h"), ("twin", "9/24h")]
         .map(|(name, rate)| limiter(store, name, &[rate]));
     let shared = hourly.call("site").and(daily.call("site"));
-    let call = user.call("alice").and(shared).id("1");
+    let call = user
+        .call("alice")
+        .and(shared.clone())
+        .and(user.call("bob"))
+        .id("1");
     assert!(!call.take().await.unwrap().is_replay());
     assert!(call.take().await.unwrap().is_replay());
+    let reordered = user.call("alice").and(user.call("bob")).and(shared).id("1");
+    assert!(reordered.take().await.unwrap().is_replay());
     for twin in [&hourly, &daily] {
         assert_eq!(remaining(twin.call("site")).await, 8);
     }
