@@ -47,6 +47,7 @@ while at <= #input do
     nonce_at = nonce_at + NONCE_SIZE
 
     if place ~= ALONE then
+      -- Only a batch with such a charge has journal.lua, which `assign` and `undo` come from.
       refused = refused or obstacle or cost > limit - used
       if new_value then
         assign(values, key, new_value)
@@ -73,11 +74,13 @@ end
 local packed = may_patch and {}
 for key = 1, #KEYS do
   local value, n1 = values[key], patches[key]
-  if value then
-    call('SET', KEYS[key], value, 'PXAT', format('%d', (scan('<I8', value, END_POSITION))))
-  end
   if n1 then
     packed[n1] = packed[n1] or pack('<I8', n1)
+  end
+  if value then
+    value = n1 and value:sub(1, 16) .. packed[n1] .. value:sub(25) or value
+    call('SET', KEYS[key], value, 'PXAT', format('%d', (scan('<I8', value, END_POSITION))))
+  elseif n1 then
     call('SETRANGE', KEYS[key], N1_OFFSET, packed[n1])
   end
   stored[key] = stored[key] or NOTHING

@@ -1,7 +1,8 @@
 -- A block that makes the same charge `times` times on a meter that unpack_meter.lua has read.
 --
--- It uses `algorithm`, the meter's settings `a`, `b` and `c`, `cost`, and the nonce at `nonce_at`
--- in `input`. It brings `generation` and `ends` up to date, and declares the following.
+-- It uses what that block declares, `algorithm`, the meter's settings `a`, `b` and `c`, `cost`,
+-- `may_patch`, and the nonce at `nonce_at` in `input`. It brings `generation` and `ends` up to date,
+-- and declares the following, which each file in gauges/ sets for its algorithm.
 
 -- What to store, if anything. Most charges change only n1, and with `may_patch` give only that.
 local new_value, new_n1

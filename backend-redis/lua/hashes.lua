@@ -65,6 +65,27 @@ do
     return value and pack('<BI4c0', FIELD, #value, value) or NO_FIELD, after
   end
 
+  -- A command for each field would repeat the key's name in the AOF and to replicas. `unpack` fails
+  -- on some 8,000 items, and just below that it crashes Redis 6.2.
+  local function write_in_chunks(command, name, arguments)
+    for first = 1, #arguments, 1000 do
+      call(command, name, unpack(arguments, first, math.min(first + 999, #arguments)))
+    end
+  end
+
+  local function write_fields(name, hash)
+    local only, its_value = next(hash)
+    if only and not next(hash, only) then
+      return call('HSET', name, only, its_value)
+    end
+    local arguments = {}
+    for field, value in next, hash do
+      arguments[#arguments + 1] = field
+      arguments[#arguments + 1] = value
+    end
+    write_in_chunks('HSET', name, arguments)
+  end
+
   function commit_hash(key, hash, deadline, keeps_deadline)
     local name, is_new = KEYS[key], hash ~= old_values[key]
     local replaces = is_new and stored_deadlines[key] ~= NO_KEY
@@ -74,14 +95,14 @@ do
       call('SET', name, '')
       call('DEL', name)
     end
-    for field, value in next, hash do
-      call('HSET', name, field, value)
-    end
-    -- Field by field, not DEL: a key that vanishes from a migrating slot cannot be written again.
-    for index = 1, old_fields and #old_fields or 0 do
-      if not hash[old_fields[index]] then
-        call('HDEL', name, old_fields[index])
+    write_fields(name, hash)
+    if old_fields then
+      -- Not DEL: a key that vanishes from a migrating slot cannot be written again.
+      local stale = {}
+      for _, field in ipairs(old_fields) do
+        stale[#stale + 1] = not hash[field] and field or nil
       end
+      write_in_chunks('HDEL', name, stale)
     end
     if deadline == NEVER then
       if replaces then

@@ -1,7 +1,8 @@
 -- A block that reads `value`, a string or false, as a meter of `algorithm`.
 --
 -- It declares the following. `generation` is set only if the meter is sound and has not ended.
-local is_sound, generation, ends, n1, n2, n3, n4, n5 = not value
+local generation, ends, n1, n2, n3, n4, n5
+local is_sound = not value
 local header = METER_HEADER + 256 * algorithm
 
 if value then
@@ -16,6 +17,7 @@ if value then
     layout, size, largest_n1 = QUOTA_LAYOUT, 56, INVALIDATED
   end
   if #value == size then
+    -- After a meter's last number comes `scan`'s next position, which passes any check, then nil.
     local found
     found, generation, ends, n1, n2, n3, n4, n5 = scan(layout, value)
     is_sound = found == header and ends < INSTANT_LIMIT

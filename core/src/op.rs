@@ -44,7 +44,7 @@ pub enum Op<'a> {
     /// Removes a record of any type. Gives `Deleted`.
     Delete { key: &'a str },
     /// Stores a whole record with its own deadline, over a live key only if `overwrite` is set.
-    /// Never refuses. Gives `Restored`.
+    /// A meter needs the deadline that it was read with. Never refuses. Gives `Restored`.
     Restore {
         key: &'a str,
         record: &'a Record,

@@ -1,4 +1,5 @@
 -- GCRA as a draining bucket. Settings: burst, period, amount.
+-- Stored: an instant (n1), and the level then, in whole costs (n2) and a fraction (n3).
 
 local period, amount = b, c
 local whole, fraction = 0, 0

@@ -1,4 +1,5 @@
 -- Prepaid quotas, which have no settings: grant.lua loads their allowance.
+-- Stored: the stage (n1), the allowance (n2), the spending (n3), and the lease (n4 and n5).
 
 local UNLOADED = 18
 

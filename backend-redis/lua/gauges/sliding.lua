@@ -1,4 +1,5 @@
 -- Sliding windows from two buckets. Settings: limit, period.
+-- Stored: the current bucket (n1) and the previous one (n2).
 
 local period, current, previous, is_new_bucket = b, n1, n2, false
 if not generation or ends - 2 * period - now > period then

@@ -1,4 +1,5 @@
 -- Fixed windows. Settings: limit, length, and the end of a calendar window or 0 for first-hit.
+-- Stored: the usage (n1).
 
 local OUTSIDE_WINDOW = 17
 local length, calendar_end = b, c

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use counterstore_core::{Charge, CounterStore, ErrorKind, List, Meter, Op, Result};
+use counterstore_core::{Charge, CounterStore, ErrorKind, List, Meter, Op, Record, Result, Value};
 use counterstore_redis::RedisStore;
 use counterstore_test_support::{RedisServer, why_no_redis};
 use futures_util::FutureExt;
@@ -16,6 +16,7 @@ trials![why_no_redis();
     a_hot_meter_is_touched_once_for_all_its_callers,
     a_hot_counter_is_touched_once_for_all_its_callers,
     a_meter_that_many_lists_share_is_touched_once,
+    a_large_hash_is_written_in_few_commands,
     a_steady_crowd_travels_in_halves,
     one_script_call_is_bounded,
     the_reply_of_one_script_call_is_bounded,
@@ -99,9 +100,32 @@ async fn a_meter_that_many_lists_share_is_touched_once() {
     let expected: Vec<_> = (0..60).map(|nth| nth < 40 && nth % 2 == 0).collect();
     assert_eq!(together(calls).await, expected);
     assert_eq!((script_calls(&server), calls_of(&server, "mget")), (1, 1));
-    assert_eq!(calls_of(&server, "set"), 21);
+    assert_eq!(
+        (calls_of(&server, "set"), calls_of(&server, "setrange")),
+        (21, 0)
+    );
     assert_eq!(usage(&store, "site").await, 20);
     assert_eq!(usage(&store, "user 20").await, 0);
+}
+
+async fn a_large_hash_is_written_in_few_commands() {
+    let (server, store) = start().await;
+    for numbers in [0..3_000, 2_500..5_500] {
+        let fields = numbers.map(|number: u32| (number.to_string(), vec![1]));
+        let (value, expires_at) = (Value::Hash(fields.collect()), None);
+        let (key, record, overwrite) = ("hash", &Record { value, expires_at }, true);
+        let ops = [Op::Restore {
+            key,
+            record,
+            overwrite,
+        }];
+        store.apply(List::new(&ops).unwrap()).await.unwrap();
+        assert_eq!(store.get(key).await.unwrap().as_ref(), Some(record));
+    }
+    assert_eq!(
+        (calls_of(&server, "hset"), calls_of(&server, "hdel")),
+        (12, 3)
+    );
 }
 
 async fn a_steady_crowd_travels_in_halves() {
