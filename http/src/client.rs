@@ -16,6 +16,19 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
+    /// Appends the request's client to `subject`, unless the server supplied no peer address.
+    #[cfg(feature = "layers")]
+    #[inline]
+    pub(crate) fn spell(
+        &self,
+        subject: &mut crate::subject::Subject,
+        request: crate::RequestHead<'_>,
+    ) -> Option<()> {
+        let peer = crate::request::connection(request.extensions)?.peer;
+        subject.push_address(self.address(peer.ip(), request.headers), self.ipv6_prefix);
+        Some(())
+    }
+
     /// The nearest hop that is no trusted proxy. If the header ends, or stops making sense,
     /// before there is one, it is the furthest proxy.
     #[inline]

@@ -58,9 +58,7 @@ impl Enforcer {
                     .map(|key| subject.push_key(&key)),
             };
             if found.is_none() {
-                let peer = request::connection(request.extensions).ok_or(NoPeer)?.peer;
-                let address = self.clients.address(peer.ip(), request.headers);
-                subject.push_address(address, self.clients.ipv6_prefix);
+                self.clients.spell(subject, request).ok_or(NoPeer)?;
             }
         }
         Ok(())

@@ -139,11 +139,8 @@ impl Rules {
     /// for a limiter that your own code calls. It is `None` if the server supplied no peer address.
     #[cfg(feature = "layers")]
     pub fn client<'a>(&self, request: impl Into<crate::RequestHead<'a>>) -> Option<String> {
-        let request = request.into();
-        let peer = crate::request::connection(request.extensions)?.peer;
-        let address = self.clients.address(peer.ip(), request.headers);
         let mut subject = Subject::new();
-        subject.push_address(address, self.clients.ipv6_prefix);
+        self.clients.spell(&mut subject, request.into())?;
         Some(subject.as_str().into())
     }
 
