@@ -184,7 +184,7 @@ impl<'a> Replay<'a> {
         for charge in &list.charges {
             let position = usize::from(*self.positions.next()?);
             let (charged, write) = self.evaluate(charge, position)?;
-            cancelled |= !matches!(charged, Charged::Admitted { .. });
+            cancelled |= !charged.is_admitted();
             verdicts.push(charged);
             if let Some(write) = write {
                 let before = std::mem::replace(&mut self.meters[position], Held::Written(write));
