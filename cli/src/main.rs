@@ -9,7 +9,7 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use args::{Args, Command};
 use failure::Failure;
@@ -44,13 +44,11 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    let was_typed = |wanted| {
-        let mut words = std::env::args_os().take_while(|word| word != "--");
-        words.any(|word| word == wanted)
-    };
+    let mut options = std::env::args_os().take_while(|word| word != "--");
+    let understood = Args::command().ignore_errors(true).try_get_matches();
     let output = Output {
-        json: was_typed("--json"),
-        stdout_is_taken: was_typed("export"),
+        json: options.any(|word| word == "--json"),
+        stdout_is_taken: understood.is_ok_and(|args| args.subcommand_name() == Some("export")),
     };
     output.finish(Err(Failure::usage(error)))
 }

@@ -144,6 +144,8 @@ fn a_misplaced_url_shows_no_password() {
 fn a_mistake_stays_out_of_the_export() {
     let ran = Shell::new().run("export --json --prefx m1", 2);
     assert_eq!(ran.remarks("--prefx").out, "");
+    let ran = Shell::new().run("take export --json --limt 1/s", 2);
+    assert_eq!(ran.json()["error"]["kind"], "invalid_input");
 }
 
 fn a_path_is_not_taken_for_a_password() {
