@@ -4,12 +4,17 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
-use counterstore_rules::adapter::Unrouted;
+use counterstore_rules::adapter::{Reads, Unrouted};
 use counterstore_rules::{Admission, Connection, Refund, Refusal, RouteTemplate, Terms, User};
 
 /// `request` as the enforcer sees it, for [`Rules::client`](crate::Rules::client) and
 /// [`Enforcer::usage`](crate::Enforcer::usage). Of its extensions, only this crate's are kept.
 pub fn describe(request: &HttpRequest) -> http::Request<()> {
+    describe_for(request, None)
+}
+
+/// Leaves out what the rules do not read. Finding the route takes longer than charging does.
+pub(crate) fn describe_for(request: &HttpRequest, reads: Option<&Reads>) -> http::Request<()> {
     // It stays HTTP/1.1: actix-web sends no trailers, so none of its requests is a gRPC call.
     let mut described = http::Request::new(());
     *described.method_mut() = request.method().as_str().parse().unwrap_or_default();
@@ -17,7 +22,8 @@ pub fn describe(request: &HttpRequest) -> http::Request<()> {
     *described.uri_mut() = target
         .and_then(|target| target.as_str().parse().ok())
         .unwrap_or_default();
-    *described.headers_mut() = headers_of(request.headers());
+    let is_read = |name: &str| reads.is_none_or(|reads| reads.header(name));
+    *described.headers_mut() = headers_of(request.headers(), is_read);
 
     let extensions = described.extensions_mut();
     if let Some(peer) = request.peer_addr() {
@@ -27,7 +33,9 @@ pub fn describe(request: &HttpRequest) -> http::Request<()> {
         });
     }
     extensions.insert(Unrouted);
-    if let Some(template) = likely_template(request) {
+    if reads.is_none_or(Reads::template)
+        && let Some(template) = likely_template(request)
+    {
         extensions.insert(RouteTemplate::new(template));
     }
     let own = request.extensions();
@@ -38,11 +46,13 @@ pub fn describe(request: &HttpRequest) -> http::Request<()> {
 }
 
 /// The response for a [refusal](crate::Enforcer::refusal) of `request`.
-pub fn respond(refusal: Refusal, request: &HttpRequest) -> HttpResponse {
-    response_of(refusal.respond((&describe(request)).into()))
+pub fn respond(refusal: Refusal, _request: &HttpRequest) -> HttpResponse {
+    problem(refusal)
 }
 
-pub(crate) fn response_of(response: http::Response<String>) -> HttpResponse {
+/// No request is a gRPC call, so every one gets the same form.
+pub(crate) fn problem(refusal: Refusal) -> HttpResponse {
+    let response = refusal.respond((&http::Request::new(())).into());
     let status = StatusCode::from_u16(response.status().as_u16()).unwrap_or_default();
     let mut converted = HttpResponse::new(status);
     set_headers(converted.headers_mut(), response.headers());
@@ -55,7 +65,10 @@ pub(crate) fn response_of(response: http::Response<String>) -> HttpResponse {
 pub(crate) fn describe_response<B>(response: &HttpResponse<B>) -> http::Response<()> {
     let mut described = http::Response::new(());
     *described.status_mut() = response.status().as_u16().try_into().unwrap_or_default();
-    *described.headers_mut() = headers_of(response.headers());
+    *described.headers_mut() = headers_of(response.headers(), |name| {
+        name.trim_start_matches("x-").starts_with("ratelimit")
+            || matches!(name, "retry-after" | "grpc-status")
+    });
     copy::<Refund>(&response.extensions(), described.extensions_mut());
     described
 }
@@ -74,12 +87,13 @@ pub(crate) fn set_headers(target: &mut HeaderMap, headers: &http::HeaderMap) {
     }
 }
 
-fn headers_of(headers: &HeaderMap) -> http::HeaderMap {
+fn headers_of(headers: &HeaderMap, is_read: impl Fn(&str) -> bool) -> http::HeaderMap {
     let convert = |(name, value): (&HeaderName, &HeaderValue)| {
         let name = http::HeaderName::from_bytes(name.as_ref()).ok()?;
         Some((name, http::HeaderValue::from_bytes(value.as_bytes()).ok()?))
     };
-    headers.iter().filter_map(convert).collect()
+    let read = headers.iter().filter(|(name, _)| is_read(name.as_str()));
+    read.filter_map(convert).collect()
 }
 
 fn copy<T: Clone + Send + Sync + 'static>(

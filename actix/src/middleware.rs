@@ -17,7 +17,7 @@ use counterstore_rules::{Admission, Denial, Enforcer, Refusal, RequestHead, Rule
 use futures_util::future::LocalBoxFuture;
 
 use crate::body::UntilEnd;
-use crate::convert::{describe, describe_response, response_of, set_headers};
+use crate::convert::{describe, describe_for, describe_response, problem, set_headers};
 
 /// Holds requests to the limits and duplicate guards of some [`Rules`].
 ///
@@ -50,14 +50,17 @@ impl Limits {
         self
     }
 
-    fn respond(&self, refusal: Refusal, request: RequestHead<'_>) -> HttpResponse {
-        let Some((respond, denial)) = self.on_denial.as_ref().zip(refusal.denial(request)) else {
-            return response_of(refusal.respond(request));
+    fn respond(&self, refusal: Refusal, request: ServiceRequest) -> ServiceResponse {
+        let own = self.on_denial.as_ref().and_then(|respond| {
+            let described = describe(request.request());
+            Some(respond(&refusal.denial((&described).into())?))
+        });
+        let Some(mut own) = own else {
+            return request.into_response(problem(refusal));
         };
-        let mut own = respond(&denial);
         let completed = refusal.complete(describe_response(&own));
         set_headers(own.headers_mut(), completed.headers());
-        own
+        request.into_response(own)
     }
 }
 
@@ -110,18 +113,16 @@ where
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let (inner, limits) = (self.inner.clone(), self.limits.clone());
         Box::pin(async move {
-            let described = describe(request.request());
-            let mut inquiry = limits.enforcer.inquire((&described).into());
+            let (mut inquiry, described) = (limits.enforcer)
+                .inquire_with(|reads| describe_for(request.request(), Some(reads)));
             if let Err(refusal) = buffer(&mut inquiry, (&described).into(), &mut request).await {
-                return Ok(request.into_response(limits.respond(refusal, (&described).into())));
+                return Ok(limits.respond(refusal, request));
             }
             let is_guarded = inquiry.is_guarded();
             let serving = async move {
                 match inquiry.charge((&described).into()).await {
                     Ok(pass) => serve(&*inner, pass, request).await,
-                    Err(refusal) => {
-                        Ok(request.into_response(limits.respond(refusal, (&described).into())))
-                    }
+                    Err(refusal) => Ok(limits.respond(refusal, request)),
                 }
             };
             if !is_guarded {

@@ -9,7 +9,7 @@ use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::response::{IntoResponse, Response};
 use counterstore::Store;
-use counterstore_rules::adapter::{Inquiry, run_to_end};
+use counterstore_rules::adapter::{Inquiry, Pass, run_to_end};
 use counterstore_rules::{Denial, Enforcer, Refusal, RequestHead, Rules};
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
@@ -119,16 +119,18 @@ where
     #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let mut inquiry = self.layer.enforcer.inquire((&request).into());
-        let (request, on_denial) = (request.map(Body::new), self.layer.on_denial.clone());
+        let on_denial = self.layer.on_denial.clone();
         // The service that is ready goes along, and its clone stays.
         let clone = self.inner.clone();
         let inner = mem::replace(&mut self.inner, clone);
         if !inquiry.is_guarded() {
-            return Box::pin(serve(inner, inquiry, request, on_denial));
+            // `Box::pin` would build the future on the stack, and then copy all of it.
+            let boxed = Box::write(Box::new_uninit(), serve(inner, inquiry, request, on_denial));
+            return Box::into_pin(boxed);
         }
         Box::pin(async move {
             let (head, body) = request.into_parts();
-            match buffer(&mut inquiry, (&head).into(), body).await {
+            match buffer(&mut inquiry, (&head).into(), Body::new(body)).await {
                 Ok(body) => {
                     run_to_end(serve(
                         inner,
@@ -149,36 +151,42 @@ where
     reason = "an async fn would hold each argument twice"
 )]
 #[inline]
-fn serve<S, Out>(
+fn serve<S, In, Out>(
     mut inner: S,
     inquiry: Inquiry,
-    mut request: Request<Body>,
+    mut request: Request<In>,
     on_denial: OnDenial,
 ) -> impl Future<Output = Result<Response, S::Error>>
 where
     S: Service<Request<Body>, Response = Response<Out>>,
+    In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     async move {
-        let head = RequestHead::from(&request);
-        let pass = match inquiry.charge(head).await {
+        let pass = match inquiry.charge((&request).into()).await {
             Ok(pass) => pass,
-            Err(refusal) => return Ok(on_denial.respond(refusal, head)),
+            Err(refusal) => return Ok(on_denial.respond(refusal, (&request).into())),
         };
         request.extensions_mut().insert(pass.admission());
-        let mut response = inner.call(request).await?.map(Body::new);
-        pass.answer(&mut response).await;
-        if pass.outlasts(&response) {
-            let body = mem::take(response.body_mut());
-            if body.is_end_stream() {
-                // A server does not poll a body that is empty.
-                drop(body);
-                pass.end(None).await;
-            } else {
-                *response.body_mut() = until_end(body, move |trailers| pass.end(trailers));
-            }
-        }
+        let mut response = inner.call(request.map(Body::new)).await?.map(Body::new);
+        answer(pass, &mut response).await;
         Ok(response)
+    }
+}
+
+/// Completes `response`, and has the request settled when its body ends.
+#[inline]
+async fn answer(pass: Pass, response: &mut Response) {
+    pass.answer(response).await;
+    if pass.outlasts(response) {
+        let body = mem::take(response.body_mut());
+        if body.is_end_stream() {
+            // A server does not poll a body that is empty.
+            drop(body);
+            pass.end(None).await;
+        } else {
+            *response.body_mut() = until_end(body, move |trailers| pass.end(trailers));
+        }
     }
 }
 

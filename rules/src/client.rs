@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::{HeaderMap, HeaderName};
-use ipnet::{IpNet, Ipv4Net};
 
+use crate::networks::Networks;
 use crate::{LOG, RequestHead, forwarded};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Clients {
-    pub(crate) trusted_proxies: Vec<IpNet>,
+    pub(crate) trusted_proxies: Networks,
     /// How many of the nearest hops, the peer first, are proxies whatever their addresses.
     pub(crate) trusted_hops: usize,
     pub(crate) header: HeaderName,
@@ -72,9 +72,7 @@ impl Clients {
 
     #[inline]
     fn trusts(&self, address: IpAddr) -> bool {
-        self.trusted_proxies
-            .iter()
-            .any(|network| network.contains(&address))
+        self.trusted_proxies.contain(address)
     }
 }
 
@@ -92,21 +90,4 @@ fn is_private(address: IpAddr) -> bool {
             address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local()
         }
     }
-}
-
-/// An address or a network. Mapped from IPv4, it is IPv4, as the addresses it is compared with are.
-pub(crate) fn parse_network(text: &str) -> Option<IpNet> {
-    let text = text.trim();
-    let network = text
-        .parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .ok()?;
-    Some(match (network.addr().to_canonical(), network) {
-        (IpAddr::V4(address), IpNet::V6(mapped)) => {
-            Ipv4Net::new(address, mapped.prefix_len().checked_sub(96)?)
-                .ok()?
-                .into()
-        }
-        _ => network,
-    })
 }

@@ -20,6 +20,7 @@ mod enforcer;
 mod forwarded;
 mod grpc;
 mod marks;
+mod networks;
 mod record;
 mod request;
 mod route;
@@ -64,7 +65,7 @@ pub use subject::By;
 /// }
 /// ```
 pub mod adapter {
-    pub use crate::enforcer::{Inquiry, Pass};
+    pub use crate::enforcer::{Inquiry, Pass, Reads};
     pub use crate::record::{Record, Recorder};
     pub use crate::request::Unrouted;
     pub use crate::run_to_end::run_to_end;

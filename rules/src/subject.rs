@@ -6,17 +6,16 @@
 
 use std::fmt::{self, Write};
 use std::net::IpAddr;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrayvec::ArrayString;
 use http::HeaderName;
 use ipnet::Ipv6Net;
-use smallstr::SmallString;
 
 use crate::RequestHead;
-use crate::client::parse_network;
 use crate::forwarded::parse_address;
-use crate::route::{Route, UNMATCHED};
+use crate::networks::parse_network;
+use crate::route::{Route, UNMATCHED, split_at};
 
 /// One of the things by which a limit tells requests apart.
 ///
@@ -75,36 +74,51 @@ impl fmt::Debug for By {
     }
 }
 
-/// A subject being spelled. A usual one needs no allocation.
-pub(crate) struct Subject(SmallString<[u8; 56]>);
+/// A subject being spelled at the end of a text.
+pub(crate) struct Subject<'a> {
+    text: &'a mut String,
+    start: usize,
+}
 
-impl Subject {
+impl<'a> Subject<'a> {
     #[inline]
-    pub(crate) fn new() -> Self {
-        Self(SmallString::new())
+    pub(crate) fn after(text: &'a mut String) -> Self {
+        let start = text.len();
+        Self { text, start }
     }
 
+    /// Returns where it stands in the text.
     #[inline]
-    pub(crate) fn as_str(&self) -> &str {
-        if self.0.is_empty() { "all" } else { &self.0 }
+    pub(crate) fn finish(self) -> Range<usize> {
+        if self.text.len() == self.start {
+            self.text.push_str("all");
+        }
+        self.start..self.text.len()
     }
 
     #[inline]
     pub(crate) fn push_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
         self.start_part();
         match address {
+            // As `Display` writes it, which would take a fifth of all that the layer does.
             IpAddr::V4(address) => {
-                // As `Display` writes it, which would take a tenth of all that the layer does.
-                let (mut text, mut digits) = (ArrayString::<16>::new(), itoa::Buffer::new());
+                let text = &mut *self.text;
                 for octet in address.octets() {
+                    let [hundreds, tens, ones] = [octet / 100, octet / 10 % 10, octet % 10];
+                    if octet >= 100 {
+                        text.push(char::from(b'0' + hundreds));
+                    }
+                    if octet >= 10 {
+                        text.push(char::from(b'0' + tens));
+                    }
+                    text.push(char::from(b'0' + ones));
                     text.push('.');
-                    text.push_str(digits.format(octet));
                 }
-                self.0.push_str(&text[1..]);
+                text.pop();
             }
             IpAddr::V6(address) => {
                 let network = Ipv6Net::new(address, ipv6_prefix).unwrap_or(address.into());
-                let _ = write!(self.0, "{}", network.trunc());
+                let _ = write!(self.text, "{}", network.trunc());
             }
         }
     }
@@ -113,16 +127,16 @@ impl Subject {
     pub(crate) fn push_route(&mut self, method: &str, template: Option<&str>) {
         self.start_part();
         let Some(mut template) = template else {
-            return self.0.push_str(UNMATCHED);
+            return self.text.push_str(UNMATCHED);
         };
-        self.0
+        self.text
             .push_str(if method == "HEAD" { "GET" } else { method });
-        self.0.push(' ');
-        while let Some((literal, rest)) = template.split_once('{')
-            && let Some((name, rest)) = rest.split_once('}')
+        self.text.push(' ');
+        while let Some((literal, rest)) = split_at(template, b'{')
+            && let Some((name, rest)) = split_at(rest, b'}')
         {
             self.push_text(literal);
-            self.0
+            self.text
                 .push_str(if name.starts_with('*') { "**" } else { "*" });
             template = rest;
         }
@@ -185,24 +199,23 @@ impl Subject {
 
     #[inline]
     fn start_part(&mut self) {
-        if !self.0.is_empty() {
-            self.0.push('|');
+        if self.text.len() > self.start {
+            self.text.push('|');
         }
     }
 
     fn push_labelled(&mut self, label: &str, text: &str) {
         self.start_part();
-        self.0.push_str(label);
+        self.text.push_str(label);
         self.push_text(text);
     }
 
     /// Doubling the separator keeps text inside its part, as no part starts with one.
-    fn push_text(&mut self, text: &str) {
-        for piece in text.split_inclusive('|') {
-            self.0.push_str(piece);
-            if piece.ends_with('|') {
-                self.0.push('|');
-            }
+    fn push_text(&mut self, mut text: &str) {
+        while let Some((piece, rest)) = split_at(text, b'|') {
+            self.text.extend([piece, "||"]);
+            text = rest;
         }
+        self.text.push_str(text);
     }
 }

@@ -8,7 +8,7 @@ use http::{HeaderMap, Response};
 use tokio::runtime::Handle;
 
 use super::bound::Bound;
-use super::charge::{Charge, Part};
+use super::charge::{Charge, Part, Source};
 use super::headers;
 use crate::run_to_end::run_to_end;
 use crate::{LOG, Refund, grpc};
@@ -75,7 +75,8 @@ impl Admission {
     }
 
     pub(super) fn has_spent(&self, quota: &str) -> bool {
-        self.parts_called(quota).any(|part| part.rule.is_none())
+        self.parts_called(quota)
+            .any(|part| matches!(part.source, Source::Quota(_)))
     }
 
     fn parts_called<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Part> {
@@ -94,15 +95,10 @@ impl Held {
         self.enforced.iter().chain(&self.observed)
     }
 
+    /// As `charges().any(..)`, which compiles to several times as much.
     #[inline]
-    fn is_unsettled(&self) -> bool {
-        self.charges().any(Charge::is_unsettled)
-    }
-
-    #[inline]
-    fn refunds_failures(&self, part: &Part) -> bool {
-        part.rule
-            .is_some_and(|id| self.bound.rule(id).refund_on_5xx)
+    fn any(&self, is_so: impl Fn(&Charge) -> bool) -> bool {
+        self.enforced.as_ref().is_some_and(&is_so) || self.observed.iter().any(is_so)
     }
 
     fn take_reservations(&mut self) -> Vec<Reservation> {
@@ -120,7 +116,7 @@ impl Held {
 impl Drop for Held {
     #[inline]
     fn drop(&mut self) {
-        if self.is_unsettled() {
+        if self.any(Charge::is_unsettled) {
             // The last clone may end on a worker's own thread, and the store may need tokio.
             let runtime = Handle::try_current()
                 .ok()
@@ -136,16 +132,13 @@ impl Drop for Held {
 #[must_use]
 pub struct Pass {
     held: Arc<Held>,
-    /// What the same request would be told now, where the headers need that.
-    next: Option<Box<Decision>>,
 }
 
 impl Pass {
     #[inline]
-    pub(super) fn new(held: Held, next: Option<Box<Decision>>) -> Self {
+    pub(super) fn new(held: Held) -> Self {
         Self {
             held: Arc::new(held),
-            next,
         }
     }
 
@@ -168,7 +161,10 @@ impl Pass {
             self.refund(failed, mark.cloned()).await;
         }
         if let Some(Charge {
-            decision, parts, ..
+            decision,
+            parts,
+            next,
+            ..
         }) = &self.held.enforced
             && headers::is_the_stores(decision)
         {
@@ -176,7 +172,7 @@ impl Pass {
                 &self.held.bound,
                 decision,
                 parts,
-                self.next.as_deref(),
+                next.as_deref(),
                 self.is_done(),
             );
             headers::advertise(
@@ -191,9 +187,9 @@ impl Pass {
     /// If not, its body need not be watched.
     #[inline]
     pub fn outlasts<B>(&self, response: &Response<B>) -> bool {
-        self.held.charges().any(|charge| charge.receipt.is_some())
+        self.held.any(|charge| charge.receipt.is_some())
             && (!self.is_done()
-                || self.held.is_unsettled()
+                || self.held.any(Charge::is_unsettled)
                 || self.refunds_failures() && grpc::awaits_trailers(response.headers()))
     }
 
@@ -225,18 +221,17 @@ impl Pass {
 
     #[inline]
     fn refunds_failures(&self) -> bool {
-        let mut parts = self.held.charges().flat_map(|charge| &charge.parts);
-        parts.any(|part| self.held.refunds_failures(part))
+        (self.held).any(|charge| charge.parts.iter().any(|part| part.refunds_failure))
     }
 
     fn refund(&self, failed: bool, mark: Option<Refund>) -> impl Future<Output = ()> + use<> {
         let held = self.held.clone();
         run_to_end(async move {
             let is_due = |part: &Part, name: &str| {
-                failed && held.refunds_failures(part)
+                failed && part.refunds_failure
                     || mark.as_ref().is_some_and(|mark| mark.covers(name))
             };
-            for charge in held.enforced.iter().chain(&held.observed) {
+            for charge in held.charges() {
                 charge.refund(&held.bound.store, is_due).await;
             }
         })

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use counterstore::stats::{RuleCounter, Stats};
-use counterstore::{Call, DuplicateGuard, Limiter, Rate, Result, Store, TimeZone};
+use counterstore::{DuplicateGuard, Limiter, Result, Store};
 use http::HeaderName;
 use smallvec::SmallVec;
 use tokio::runtime::Handle;
@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::budget::Budget;
 use super::fingerprint::{IDEMPOTENCY_KEY, identifying_headers};
 use super::policy::Policies;
-use crate::request::Spending;
+use super::reads::Reads;
 use crate::route::{RouteIndex, method_name};
 use crate::rules::{Limit, Rule};
 use crate::subject::Subject;
@@ -31,13 +31,15 @@ pub(super) struct Bound {
     pub(super) store: Store,
     lasting: Arc<Lasting>,
     /// One for each of the rules' limits.
-    limiters: Vec<Limiter>,
+    pub(super) limiters: Vec<Limiter>,
     pub(super) policies: Vec<Policies>,
     /// One for each of the rules' duplicates.
     pub(super) guards: Vec<DuplicateGuard>,
     /// One for each limit and then each guard, made when it is first counted.
-    pub(super) counters: Vec<OnceLock<RuleCounter>>,
+    counters: Vec<OnceLock<RuleCounter>>,
     pub(super) identifying_headers: Vec<HeaderName>,
+    pub(super) reads: Reads,
+    /// In the order in which they are charged.
     everywhere: Vec<RuleId>,
     routes: RouteIndex<RuleId>,
 }
@@ -60,57 +62,6 @@ pub(super) enum RuleId {
 }
 
 pub(super) type Matched = SmallVec<[RuleId; 4]>;
-
-/// What a request is to be charged by one limit or quota.
-pub(super) enum Item<'a> {
-    Limit {
-        index: usize,
-        limiter: &'a Limiter,
-        subject: Subject,
-        plan: &'a [Rate],
-        zone: Option<&'a TimeZone>,
-        cost: u64,
-    },
-    Quota(&'a Spending, Option<&'a TimeZone>),
-}
-
-impl Item<'_> {
-    pub(super) fn name(&self) -> &str {
-        match self {
-            Self::Limit { limiter, .. } => limiter.name(),
-            Self::Quota(spending, _) => spending.quota.name(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn subject(&self) -> &str {
-        match self {
-            Self::Limit { subject, .. } => subject.as_str(),
-            Self::Quota(spending, _) => &spending.subject,
-        }
-    }
-
-    /// The call, at a cost of 1.
-    #[inline]
-    pub(super) fn call(&self) -> Call<'_> {
-        let (mut call, plan, zone) = match *self {
-            Self::Limit {
-                limiter,
-                plan,
-                zone,
-                ..
-            } => (limiter.call(self.subject()), plan, zone),
-            Self::Quota(spending, zone) => (spending.quota.call(self.subject()), &[][..], zone),
-        };
-        if !plan.is_empty() {
-            call = call.plan(plan);
-        }
-        if let Some(zone) = zone {
-            call = call.time_zone(zone);
-        }
-        call
-    }
-}
 
 impl Bound {
     pub(super) fn new(rules: &Rules, store: Store) -> Result<Self> {
@@ -167,6 +118,8 @@ impl Bound {
                 routes.insert(route.clone(), id);
             }
         }
+        everywhere.sort_unstable_by_key(|&id| turn(rules, id));
+        let identifying_headers = identifying_headers(rules);
         Ok(Self {
             limiters: rules.limits.iter().map(limiter).collect::<Result<_>>()?,
             policies: rules.limits.iter().map(Policies::new).collect(),
@@ -176,7 +129,8 @@ impl Bound {
                 .map(|duplicate| guard(&duplicate.rule))
                 .collect::<Result<_>>()?,
             counters: rules.all().map(|_| OnceLock::new()).collect(),
-            identifying_headers: identifying_headers(rules),
+            reads: Reads::of(rules, &identifying_headers),
+            identifying_headers,
             rules: Arc::new(rules.clone()),
             store,
             lasting,
@@ -206,6 +160,15 @@ impl Bound {
         }
     }
 
+    #[inline]
+    pub(super) fn counter(&self, id: RuleId, stats: &Stats) -> &RuleCounter {
+        let position = match id {
+            RuleId::Limit(index) => index,
+            RuleId::Guard(index) => self.rules.limits.len() + index,
+        };
+        self.counters[position].get_or_init(|| stats.rule(&self.rule(id).name))
+    }
+
     /// The rules that apply to `request`, in the order in which they are charged.
     #[inline]
     pub(super) fn matching(&self, request: RequestHead<'_>) -> Matched {
@@ -215,87 +178,50 @@ impl Bound {
         {
             return matched;
         }
-        let mut add = |id, names_method: bool| {
-            let applies = match id {
-                RuleId::Limit(_) => true,
-                RuleId::Guard(_) => is_guardable(request, names_method),
-            };
-            if applies && !self.rule(id).except.cover(request, &rules.clients) {
-                matched.push(id);
-            }
+        let applies = |id, names_method| {
+            (matches!(id, RuleId::Limit(_)) || is_guardable(request, names_method))
+                && !self.rule(id).except.cover(request, &rules.clients)
         };
         for &id in &self.everywhere {
-            add(id, false);
-        }
-        if !self.routes.is_empty() {
-            for (route, id) in self.routes.matching(request) {
-                add(*id, route.method.is_some());
+            if applies(id, false) {
+                matched.push(id);
             }
         }
-        // Redis Cluster charges subjects in turn. One that the client made up comes after its
-        // address, so that a refused flood leaves no keys.
-        matched.sort_unstable_by_key(|&id| match id {
-            RuleId::Limit(index) => (rules.limits[index].is_forgeable(), id),
-            RuleId::Guard(_) => (true, id),
-        });
-        matched.dedup();
+        if !self.routes.is_empty() {
+            for &(ref route, id) in self.routes.matching(request) {
+                if applies(id, route.method.is_some()) {
+                    matched.push(id);
+                }
+            }
+            matched.sort_unstable_by_key(|&id| turn(rules, id));
+            matched.dedup();
+        }
         matched
     }
 
-    /// What the limit at `index` charges for `request`. It is `None` on an unlimited plan.
-    #[inline]
-    pub(super) fn item<'a>(
-        &'a self,
-        index: usize,
-        request: RequestHead<'a>,
-        terms: Option<&'a Terms>,
-    ) -> Result<Option<Item<'a>>, NoPeer> {
-        let limit = &self.rules.limits[index];
-        let plan = terms
-            .and_then(|terms| plan_of(limit, terms))
-            .unwrap_or_default();
-        if plan == [Rate::UNLIMITED] {
-            return Ok(None);
-        }
-        Ok(Some(Item::Limit {
-            index,
-            limiter: &self.limiters[index],
-            subject: self.subject(&limit.by, request)?,
-            plan,
-            zone: terms.and_then(|terms| terms.zone.as_ref()),
-            cost: terms
-                .and_then(|terms| terms.cost_for(&limit.rule.name))
-                .unwrap_or(limit.cost),
-        }))
-    }
-
-    /// The limits and quotas under which the caller of `request` has one allowance of their own.
-    pub(super) fn allowances_of<'a>(
-        &'a self,
-        request: RequestHead<'a>,
-    ) -> Result<Vec<Item<'a>>, NoPeer> {
-        let (terms, clients) = (terms(request), &self.rules.clients);
-        let is_exempt = terms.is_some_and(|terms| terms.exempt)
+    /// The limits under which the caller of `request` has one allowance of their own.
+    pub(super) fn allowances_of(&self, request: RequestHead<'_>) -> impl Iterator<Item = usize> {
+        let (limits, clients) = (&self.rules.limits, &self.rules.clients);
+        let is_exempt = terms(request).is_some_and(|terms| terms.exempt)
             || self.rules.except.cover_caller(request, clients);
-        let mut items = Vec::new();
-        for (index, limit) in self.rules.limits.iter().enumerate() {
+        (0..limits.len()).filter(move |&index| {
+            let limit = &limits[index];
             let is_own = !limit.by.is_empty() && !limit.by.iter().any(|by| matches!(by, By::Route));
-            if is_own
+            is_own
                 && !is_exempt
                 && !limit.observe_only
                 && !limit.rule.except.cover_caller(request, clients)
-            {
-                items.extend(self.item(index, request, terms)?);
-            }
-        }
-        items.extend(terms.into_iter().flat_map(quotas));
-        Ok(items)
+        })
     }
 
-    /// What the request is by each of `by`.
+    /// Writes what the request is by each of `by`.
     #[inline]
-    pub(super) fn subject(&self, by: &[By], request: RequestHead<'_>) -> Result<Subject, NoPeer> {
-        let mut subject = Subject::new();
+    pub(super) fn spell(
+        &self,
+        subject: &mut Subject<'_>,
+        by: &[By],
+        request: RequestHead<'_>,
+    ) -> Result<(), NoPeer> {
         for by in by {
             let found = match by {
                 By::Ip => None,
@@ -320,7 +246,7 @@ impl Bound {
                 subject.push_address(clients.address(request).ok_or(NoPeer)?, clients.ipv6_prefix);
             }
         }
-        Ok(subject)
+        Ok(())
     }
 
     /// Where no router has named the route, the limits' own routes say the most about it.
@@ -340,20 +266,13 @@ pub(super) fn terms(request: RequestHead<'_>) -> Option<&Terms> {
     request.extensions.get()
 }
 
-pub(super) fn quotas(terms: &Terms) -> impl Iterator<Item = Item<'_>> {
-    let quotas = terms.quotas.iter();
-    quotas.map(|spending| Item::Quota(spending, terms.zone.as_ref()))
-}
-
-fn plan_of<'a>(limit: &'a Limit, terms: &'a Terms) -> Option<&'a [Rate]> {
-    terms.rates_for(&limit.rule.name).or_else(|| {
-        let name = terms.plan.as_ref()?;
-        let plan = limit
-            .plans
-            .iter()
-            .find(|plan| plan.name.eq_ignore_ascii_case(name))?;
-        Some(&plan.rates)
-    })
+/// Redis Cluster charges subjects in turn. One that the client made up comes after its address, so
+/// that a refused flood leaves no keys.
+fn turn(rules: &Rules, id: RuleId) -> impl Ord + use<> {
+    match id {
+        RuleId::Limit(index) => (rules.limits[index].is_forgeable(), id),
+        RuleId::Guard(_) => (true, id),
+    }
 }
 
 /// A gRPC body may be a stream that never ends, so only a key can show such a call to be a repeat.

@@ -1,53 +1,53 @@
 //! One store call's charge, from its decision until it is settled.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use counterstore::bounds::MAX_COUNT;
-use counterstore::{Algorithm, Call, Decision, Limit, Receipt, Reservation, Store};
+use counterstore::{Algorithm, Decision, Limit, Receipt, Reservation, Store};
 use smallvec::SmallVec;
 
-use super::bound::{Item, RuleId};
+use super::bound::RuleId;
 use crate::LOG;
 
-/// One of the calls that were joined.
+/// One of the calls that are joined.
 #[derive(Debug)]
 pub(super) struct Part {
-    /// `None` for a quota.
-    pub(super) rule: Option<RuleId>,
+    pub(super) source: Source,
+    /// Where its subject stands among those of its bill.
+    pub(super) subject: Range<usize>,
     pub(super) reserved: u64,
+    pub(super) refunds_failure: bool,
     actual: AtomicU64,
     refunded: AtomicBool,
 }
 
-pub(super) type Parts = SmallVec<[Part; 2]>;
+pub(super) type Parts = SmallVec<[Part; 1]>;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Source {
+    Rule(RuleId),
+    /// By its position in the request's terms.
+    Quota(usize),
+}
 
 impl Part {
     /// At least 1 is reserved, or there would be nothing to record the real cost against.
     #[inline]
-    pub(super) fn new(rule: Option<RuleId>, cost: u64) -> Self {
+    pub(super) fn new(source: Source, subject: Range<usize>, cost: u64) -> Self {
         Self {
-            rule,
+            source,
+            subject,
             reserved: cost.clamp(1, MAX_COUNT),
+            refunds_failure: false,
             actual: cost.min(MAX_COUNT).into(),
             refunded: false.into(),
         }
     }
 
-    /// Adds the part for `item` to `parts`, and returns its call.
-    #[inline]
-    pub(super) fn add<'a>(parts: &mut Parts, item: &'a Item<'_>) -> Call<'a> {
-        let part = match *item {
-            Item::Limit { index, cost, .. } => Self::new(Some(RuleId::Limit(index)), cost),
-            Item::Quota(spending, _) => Self::new(None, spending.cost),
-        };
-        let call = item.call().cost(part.reserved);
-        parts.push(part);
-        call
-    }
-
     #[inline]
     pub(super) fn is_guard(&self) -> bool {
-        matches!(self.rule, Some(RuleId::Guard(_)))
+        matches!(self.source, Source::Rule(RuleId::Guard(_)))
     }
 
     pub(super) fn set_cost(&self, cost: u64) {
@@ -81,6 +81,8 @@ pub(super) struct Charge {
     /// `None` if the store failed and the request was let through.
     pub(super) receipt: Option<Receipt>,
     pub(super) parts: Parts,
+    /// What the same request would be told now, where the headers need that.
+    pub(super) next: Option<Box<Decision>>,
 }
 
 impl Charge {

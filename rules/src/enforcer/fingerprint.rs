@@ -1,6 +1,7 @@
 //! What makes two requests identical.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE};
 use http::{HeaderMap, HeaderName};
@@ -43,15 +44,13 @@ pub(super) fn scope(request: RequestHead<'_>, identifying: &[HeaderName]) -> Str
 
 /// The headers that may say who is calling: the usual ones, and those that limits are by.
 pub(super) fn identifying_headers(rules: &Rules) -> Vec<HeaderName> {
-    let mut names = CREDENTIALS.to_vec();
-    for by in rules.limits.iter().flat_map(|limit| &limit.by) {
-        if let By::Header(name) = by
-            && !names.contains(name)
-        {
-            names.push(name.clone());
-        }
-    }
-    names
+    let all_by = rules.limits.iter().flat_map(|limit| &limit.by);
+    let named = all_by.filter_map(|by| match by {
+        By::Header(name) => Some(name),
+        _ => None,
+    });
+    let (names, mut seen) = (CREDENTIALS.iter().chain(named), HashSet::new());
+    names.filter(|name| seen.insert(*name)).cloned().collect()
 }
 
 /// The body, but for a multipart body's boundary, which clients make up afresh for each request.

@@ -1,16 +1,16 @@
 //! The headers that tell a client how its limits stand.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use bytes::Bytes;
 use counterstore::{Algorithm, Decision, Limit, Timestamp};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::bound::{Bound, RuleId};
-use super::charge::{Part, is_of_places};
+use super::charge::{Part, Source, is_of_places};
 use super::policy::{MAX_INTEGER, Policy};
 use crate::Headers;
 
@@ -93,11 +93,13 @@ pub(super) fn standings<'a>(
                 .into_iter()
                 .filter_map(|at| limits.get(at));
             let is_one_of_several = neighbours.any(|other| other.part() == limit.part());
-            let policy = match part.and_then(|part| part.rule) {
+            let policy = match part.map(|part| part.source) {
                 _ if !limit.is_known() => return None,
-                Some(RuleId::Guard(_)) => return None,
-                Some(RuleId::Limit(index)) => bound.policies[index].get(limit, is_one_of_several),
-                None => Cow::Owned(Policy::of(limit, is_one_of_several)),
+                Some(Source::Rule(RuleId::Guard(_))) => return None,
+                Some(Source::Rule(RuleId::Limit(index))) => {
+                    bound.policies[index].get(limit, is_one_of_several)
+                }
+                Some(Source::Quota(_)) | None => Cow::Owned(Policy::of(limit, is_one_of_several)),
             };
             let used = part
                 .filter(|_| !is_of_places(limit))
@@ -128,50 +130,64 @@ pub(super) fn advertise<'a>(
     headers: &mut HeaderMap,
 ) {
     match style {
-        Headers::Ietf => add_ietf(standings, ["\";a=", ";w="], headers),
-        Headers::Ietf10 => add_ietf(standings, ["\";r=", ";t="], headers),
+        Headers::Ietf => add_ietf(standings, [b"a=", b"w="], headers),
+        Headers::Ietf10 => add_ietf(standings, [b"r=", b"t="], headers),
         Headers::XRateLimit => add_x(standings, headers),
         Headers::None => None,
     };
 }
 
+thread_local! {
+    /// Where `RateLimit` is drafted, so that it takes one allocation however many items it has.
+    static DRAFT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 #[inline]
 fn add_ietf<'a>(
     standings: impl Iterator<Item = Standing<'a>>,
-    [before_remaining, before_wait]: [&str; 2],
+    [remaining_key, wait_key]: [&[u8; 2]; 2],
     headers: &mut HeaderMap,
 ) -> Option<()> {
-    let (mut first_policy, mut more_policies, mut text) = (None, Vec::new(), Vec::new());
-    let (mut remaining, mut seconds) = (itoa::Buffer::new(), itoa::Buffer::new());
+    let (mut first_policy, mut policies, mut text) = (None, Vec::new(), DRAFT.take());
+    let mut digits = itoa::Buffer::new();
+    text.clear();
     for standing in standings {
-        let Policy { name, item } = &*standing.policy;
-        let start = if text.is_empty() { "\"" } else { ", \"" };
-        let remaining = remaining.format(standing.remaining.min(MAX_INTEGER));
-        let wait = standing
-            .wait
-            .unwrap_or_else(|| standing.limit.reset_after());
-        let (before_wait, wait) = match standing.comes_back_in_time() {
-            true => (before_wait, seconds.format(whole_seconds(wait))),
-            false => ("", ""),
-        };
-        let pieces = [start, name, before_remaining, remaining, before_wait, wait];
-        // A header takes over an allocation of its exact size as it is.
-        text.reserve_exact(pieces.iter().map(|piece| piece.len()).sum());
-        for piece in pieces {
-            text.extend_from_slice(piece.as_bytes());
+        let item = &standing.policy.item;
+        if let Some(first) = &first_policy {
+            if policies.is_empty() {
+                policies = Vec::with_capacity(256);
+                policies.extend_from_slice(HeaderValue::as_bytes(first));
+            }
+            policies.extend_from_slice(b", ");
+            policies.extend_from_slice(item.as_bytes());
+            text.extend_from_slice(b", ");
+        } else {
+            first_policy = Some(item.clone());
         }
-        match first_policy {
-            None => first_policy = Some(item.clone()),
-            Some(_) => more_policies.extend(b", ".iter().chain(item.as_bytes())),
+        text.extend_from_slice(standing.policy.opening());
+        text.extend_from_slice(remaining_key);
+        text.extend_from_slice(
+            digits
+                .format(standing.remaining.min(MAX_INTEGER))
+                .as_bytes(),
+        );
+        if standing.comes_back_in_time() {
+            let wait = standing
+                .wait
+                .unwrap_or_else(|| standing.limit.reset_after());
+            text.push(b';');
+            text.extend_from_slice(wait_key);
+            text.extend_from_slice(digits.format(whole_seconds(wait)).as_bytes());
         }
     }
-    let value = |text: Vec<u8>| HeaderValue::from_maybe_shared(Bytes::from(text)).ok();
-    let mut policies = first_policy?;
-    if !more_policies.is_empty() {
-        policies = value([policies.as_bytes(), &more_policies].concat())?;
-    }
-    headers.try_append(RATE_LIMIT_POLICY, policies).ok()?;
-    headers.try_append(RATE_LIMIT, value(text)?).ok()?;
+    let policies = match policies.is_empty() {
+        true => first_policy,
+        false => HeaderValue::from_bytes(&policies).ok(),
+    };
+    let standings = HeaderValue::from_bytes(&text).ok();
+    DRAFT.set(text);
+    headers.try_append(RATE_LIMIT_POLICY, policies?).ok()?;
+    headers.try_append(RATE_LIMIT, standings?).ok()?;
     Some(())
 }
 

@@ -1,29 +1,26 @@
 //! From the rules that a request matches to a verdict.
 
 use std::pin::pin;
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use counterstore::Call;
 use futures_util::Stream;
 use futures_util::future::join_all;
 use http::StatusCode;
-use smallvec::SmallVec;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::admission::Held;
+use super::bill::Bill;
 use super::body::{self, Buffered, SMALL_BODY};
-use super::bound::{Bound, Item, Matched, NO_PEER, NoPeer, RuleId, quotas, terms};
-use super::charge::{Charge, Part, Parts};
-use super::{Admission, Pass, Refusal, fingerprint, headers};
+use super::bound::{Bound, Matched, NO_PEER, NoPeer, RuleId};
+use super::charge::Charge;
+use super::{Admission, Pass, Refusal};
+use crate::subject::Subject;
 use crate::{By, LOG, RequestHead, grpc};
 
 /// How long a small body is waited for before the limits are asked whether it is worth it.
 const PROMPT: Duration = Duration::from_millis(250);
-
-type Items<'a> = SmallVec<[Item<'a>; 2]>;
 
 /// A request whose rules have been found, and not yet charged. Each step takes the same request.
 #[derive(Debug)]
@@ -81,10 +78,11 @@ impl Inquiry {
             return Err(body::too_large(max_body));
         }
         let deadline = Instant::now() + rules.body_timeout.min(counterstore::bounds::MAX_TTL);
-        let caller = self.bound.subject(&[By::User], request)?.as_str().into();
+        let mut caller = String::new();
+        (self.bound).spell(&mut Subject::after(&mut caller), &[By::User], request)?;
         let mut reading = pin!(body::buffer(
             self.bound.clone(),
-            caller,
+            caller.into(),
             chunks,
             max_body,
             length
@@ -112,113 +110,73 @@ impl Inquiry {
     }
 
     async fn refuse_if_used_up(&self, request: RequestHead<'_>) -> Result<(), Refusal> {
-        let (items, mut parts) = (self.items(request)?, Parts::new());
-        let Some(call) = items
-            .iter()
-            .map(|item| Part::add(&mut parts, item))
-            .reduce(Call::and)
-        else {
-            return Ok(());
-        };
-        // What a failure of the store means is for the charge to say.
-        if call.peek().await.is_ok_and(|peeked| !peeked.allowed()) {
-            // Asked for real, so that the metrics count the denial.
-            let (decision, receipt) = call.reserve().await.map_err(Refusal::failed)?;
-            if !decision.allowed() {
-                self.bound.count(&decision, &parts, &items, request);
-                return Err(Refusal::denied(&self.bound, decision, &parts));
-            }
-            // Room has come back meanwhile, and the request is charged once its body is there.
-            let early = Charge {
-                decision,
-                receipt,
-                parts,
+        let mut bill = Bill::new(&self.bound, request);
+        self.add_limits(&mut bill, request.extensions.get())?;
+        let (decision, receipt) = {
+            let Some(call) = bill.call() else {
+                return Ok(());
             };
-            early.refund(&self.bound.store, |_, _| true).await;
-            if let Some(places) = early.into_reservation(&self.bound.store) {
-                places.finish().await.map_err(Refusal::failed)?;
+            // What a failure of the store means is for the charge to say.
+            if !call.peek().await.is_ok_and(|peeked| !peeked.allowed()) {
+                return Ok(());
             }
+            // Asked for real, so that the metrics count the denial.
+            call.reserve().await.map_err(Refusal::failed)?
+        };
+        if !decision.allowed() {
+            bill.count(&decision);
+            return Err(Refusal::denied(&self.bound, decision, &bill.parts));
+        }
+        // Room has come back meanwhile, and the request is charged once its body is there.
+        let early = Charge {
+            decision,
+            receipt,
+            parts: bill.parts,
+            next: None,
+        };
+        early.refund(&self.bound.store, |_, _| true).await;
+        if let Some(places) = early.into_reservation(&self.bound.store) {
+            places.finish().await.map_err(Refusal::failed)?;
         }
         Ok(())
     }
 
     /// Charges all the request's rules and quotas in one store call, or none.
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an async fn would hold each argument twice"
+    )]
     #[inline]
-    pub async fn charge(self, request: RequestHead<'_>) -> Result<Pass, Refusal> {
-        let (mut enforced, mut next) = (None, None);
-        {
-            let (items, mut parts) = (self.items(request)?, Parts::new());
-            let mut call = items
-                .iter()
-                .map(|item| Part::add(&mut parts, item))
-                .reduce(Call::and);
-            if self.is_guarded() {
-                call = self.join_guards(call, &mut parts, request)?;
+    pub fn charge(self, request: RequestHead<'_>) -> impl Future<Output = Result<Pass, Refusal>> {
+        async move {
+            let outer = request.extensions.get::<Admission>();
+            let mut bill = Bill::new(&self.bound, request);
+            self.add_limits(&mut bill, outer)?;
+            for index in self.guards() {
+                bill.add_guard(index, self.body.as_ref().map_or(&[], |body| &body.bytes))?;
             }
-            if let Some(call) = &call {
-                let (decision, receipt) = call.reserve().await.map_err(Refusal::failed)?;
-                self.bound.count(&decision, &parts, &items, request);
-                if !decision.allowed() {
-                    return Err(Refusal::denied(&self.bound, decision, &parts));
-                }
-                if headers::needs_next_fit(self.bound.rules.headers, &decision) {
-                    next = Box::pin(call.peek()).await.ok().map(Box::new);
-                }
-                enforced = Some(Charge {
-                    decision,
-                    receipt,
-                    parts,
-                });
-            }
-        }
-        let observed = match self.limits(true).next() {
-            Some(_) => Box::pin(self.observe_all(request)).await,
-            None => Vec::new(),
-        };
-        let outer = request.extensions.get().cloned();
-        Ok(Pass::new(
-            Held {
-                bound: self.bound,
+            let enforced = bill.charge().await?;
+            let observed = match self.limits(true).next() {
+                Some(_) => Box::pin(self.observe_all(request)).await,
+                None => Vec::new(),
+            };
+            Ok(Pass::new(Held {
                 enforced,
                 observed,
-                outer,
-            },
-            next,
-        ))
+                outer: outer.cloned(),
+                bound: self.bound,
+            }))
+        }
     }
 
-    /// What the enforced limits and the quotas charge.
+    /// Adds the enforced limits and the quotas. Of several layers, the first to see a quota charges it.
     #[inline]
-    fn items<'a>(&'a self, request: RequestHead<'a>) -> Result<Items<'a>, NoPeer> {
-        let (terms, mut items) = (terms(request), Items::new());
+    fn add_limits(&self, bill: &mut Bill<'_>, outer: Option<&Admission>) -> Result<(), NoPeer> {
         for index in self.limits(false) {
-            items.extend(self.bound.item(index, request, terms)?);
+            bill.add_limit(index)?;
         }
-        if let Some(terms) = terms {
-            // Of several layers, the first to see a quota charges it.
-            let outer = request.extensions.get::<Admission>();
-            let is_spent =
-                |item: &Item<'_>| outer.is_some_and(|outer| outer.has_spent(item.name()));
-            items.extend(quotas(terms).filter(|item| !is_spent(item)));
-        }
-        Ok(items)
-    }
-
-    fn join_guards<'a>(
-        &'a self,
-        limits: Option<Call<'a>>,
-        parts: &mut Parts,
-        request: RequestHead<'_>,
-    ) -> Result<Option<Call<'a>>, NoPeer> {
-        let caller = self.bound.subject(&[By::User], request)?;
-        let scope = fingerprint::scope(request, &self.bound.identifying_headers);
-        let body = self.body.as_ref().map_or(&[][..], |body| &body.bytes);
-        let payload = fingerprint::payload(request.headers, body);
-        let guards = self.guards().map(|index| {
-            parts.push(Part::new(Some(RuleId::Guard(index)), 1));
-            self.bound.guards[index].call(&scope, caller.as_str(), &payload)
-        });
-        Ok(limits.into_iter().chain(guards).reduce(Call::and))
+        bill.add_quotas(outer);
+        Ok(())
     }
 
     /// Each in a call of its own, since one refusal cancels a whole call.
@@ -232,26 +190,26 @@ impl Inquiry {
 
     async fn observe(&self, index: usize, request: RequestHead<'_>) -> Option<Charge> {
         let rule = &self.bound.rules.limits[index].rule.name;
-        let Ok(item) = self.bound.item(index, request, terms(request)) else {
+        let mut bill = Bill::new(&self.bound, request);
+        if bill.add_limit(index).is_err() {
             tracing::error!(target: LOG, rule, "{NO_PEER}");
-            return None;
-        };
-        let (item, mut parts) = (item?, Parts::new());
-        let reserved = Part::add(&mut parts, &item).reserve().await;
+        }
+        let reserved = bill.call()?.reserve().await;
         if let Ok((decision, _)) = &reserved {
-            self.bound
-                .count(decision, &parts, slice::from_ref(&item), request);
+            bill.count(decision);
         }
         match reserved {
             Ok((decision, receipt)) if decision.allowed() => {
                 return Some(Charge {
                     decision,
                     receipt,
-                    parts,
+                    parts: bill.parts,
+                    next: None,
                 });
             }
             Ok(_) => {
-                tracing::warn!(target: LOG, rule, subject = item.subject(), "a limit that only observes would have refused")
+                let subject = bill.subject(&bill.parts[0]);
+                tracing::warn!(target: LOG, rule, subject, "a limit that only observes would have refused")
             }
             Err(error) => {
                 tracing::warn!(target: LOG, rule, %error, "a limit that only observes could not count")

@@ -1,20 +1,22 @@
 //! Holding requests to rules, whichever framework serves them.
 //!
 //! A request is matched against the rules in force ([`bound`]), which starts an [`Inquiry`]. That
-//! reads the body if a guard needs it, and charges everything in one call. The result is a
-//! [`Refusal`], or a [`Pass`] that makes the refunds and corrections as the response goes out.
+//! reads the body if a guard needs it, draws up a [`bill`], and charges all of it in one call. The
+//! result is a [`Refusal`], or a [`Pass`] that makes the refunds and corrections as the response
+//! goes out.
 
 mod admission;
+mod bill;
 mod body;
 mod bound;
 mod budget;
 mod charge;
-mod counting;
 mod fingerprint;
 mod follow;
 mod headers;
 mod inquiry;
 mod policy;
+mod reads;
 mod refusal;
 
 use std::path::PathBuf;
@@ -24,13 +26,16 @@ use arc_swap::ArcSwap;
 use counterstore::stats::Stats;
 use counterstore::{Decision, Limit, Limiter, Result, Store};
 use futures_util::future::try_join_all;
+use http::Request;
 
 use crate::rules::file;
 use crate::{RequestHead, Rules, invalid};
+use bill::Bill;
 use bound::{Bound, NO_PEER};
 
 pub use admission::{Admission, Pass};
 pub use inquiry::Inquiry;
+pub use reads::Reads;
 pub use refusal::{Denial, Refusal};
 
 /// [`Rules`] in force on a store. Clones share them, and so do the layers that are made from it.
@@ -108,8 +113,12 @@ impl Enforcer {
     /// give the caller one allowance of their own: not those by `route`, or by nothing.
     pub async fn usage(&self, request: RequestHead<'_>) -> Result<Vec<Limit>> {
         let bound = self.0.load_full();
-        let items = bound.allowances_of(request).map_err(|_| invalid(NO_PEER))?;
-        let peeks = items.iter().map(|item| async { item.call().peek().await });
+        let mut bill = Bill::new(&bound, request);
+        for index in bound.allowances_of(request) {
+            bill.add_limit(index).map_err(|_| invalid(NO_PEER))?;
+        }
+        bill.add_quotas(None);
+        let peeks = (bill.parts.iter()).map(|part| async { bill.call_for(part).peek().await });
         let decisions = try_join_all(peeks).await?;
         Ok(decisions
             .iter()
@@ -128,5 +137,16 @@ impl Enforcer {
     #[inline]
     pub fn inquire(&self, request: RequestHead<'_>) -> Inquiry {
         Inquiry::new(self.0.load_full(), request)
+    }
+
+    /// Does what [`inquire`](Self::inquire) does, for a request that has to be converted first.
+    /// `describe` is told what the rules in force read, and its request serves for the later steps.
+    pub fn inquire_with(
+        &self,
+        describe: impl FnOnce(&Reads) -> Request<()>,
+    ) -> (Inquiry, Request<()>) {
+        let bound = self.0.load_full();
+        let request = describe(&bound.reads);
+        (Inquiry::new(bound, (&request).into()), request)
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use counterstore::{Algorithm, Limit, Rate};
+use foldhash::HashMap;
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
@@ -16,7 +17,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b'%').add(b':');
 
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
-    pub(super) name: String,
+    name_len: usize,
     /// `"name";q=100;w=60`
     pub(super) item: HeaderValue,
 }
@@ -51,8 +52,18 @@ impl Policy {
         let item = format!("\"{name}\";q={}{rest}", quota.min(MAX_INTEGER)).try_into();
         Self {
             item: item.expect("an escaped name and a rate are plain ASCII"),
-            name,
+            name_len: name.len(),
         }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        str::from_utf8(&self.item.as_bytes()[1..=self.name_len]).unwrap_or_default()
+    }
+
+    /// `"name";`
+    #[inline]
+    pub(super) fn opening(&self) -> &[u8] {
+        &self.item.as_bytes()[..self.name_len + 3]
     }
 }
 
@@ -62,37 +73,27 @@ fn escape(name: &str) -> String {
 
 /// The policies of one limit's own rates and of its plans', spelled ahead of the requests.
 #[derive(Debug)]
-pub(super) struct Policies(Vec<(Rate, bool, Policy)>);
+pub(super) struct Policies(HashMap<(Rate, bool), Policy>);
 
 impl Policies {
     pub(super) fn new(limit: &rules::Limit) -> Self {
         let plans = limit.plans.iter().map(|plan| &plan.rates[..]);
-        let mut policies = Vec::new();
-        for rates in [&[][..]]
-            .into_iter()
-            .chain(plans)
-            .map(|plan| limit.rates_on(plan))
-        {
+        let mut policies = HashMap::default();
+        for plan in plans.chain([&[][..]]) {
+            let rates = limit.rates_on(plan);
             let several = rates.len() > 1;
-            let policy = |&rate| {
-                (
-                    rate,
-                    several,
-                    Policy::of_rate(&limit.rule.name, rate, several),
-                )
-            };
-            policies.extend(rates.iter().map(policy));
+            for rate in rates {
+                let spell = || Policy::of_rate(&limit.rule.name, rate, several);
+                policies.entry((rate, several)).or_insert_with(spell);
+            }
         }
         Self(policies)
     }
 
     #[inline]
     pub(super) fn get(&self, limit: &Limit, is_one_of_several: bool) -> Cow<'_, Policy> {
-        let mut spelled = self.0.iter();
-        match spelled
-            .find(|(rate, several, _)| limit.rate() == Some(*rate) && *several == is_one_of_several)
-        {
-            Some((.., policy)) => Cow::Borrowed(policy),
+        match (limit.rate()).and_then(|rate| self.0.get(&(rate, is_one_of_several))) {
+            Some(policy) => Cow::Borrowed(policy),
             None => Cow::Owned(Policy::of(limit, is_one_of_several)),
         }
     }

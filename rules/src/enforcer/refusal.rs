@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use counterstore::{Decision, Error, ErrorKind};
+use counterstore::{Decision, Error, ErrorKind, Limit};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use serde::Serialize;
 
 use super::bound::{Bound, NO_PEER, NoPeer};
 use super::charge::Part;
@@ -34,23 +33,12 @@ struct Details {
 enum Reason {
     Denied {
         decision: Decision,
-        rule: String,
+        /// The position in the decision of the limit that the refusal names.
+        named: usize,
         policies: Vec<String>,
     },
     Failed(Failure),
     BadRequest,
-}
-
-/// RFC 9457.
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-struct Problem<'a> {
-    r#type: &'a str,
-    title: Option<&'a str>,
-    status: u16,
-    detail: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    violated_policies: Option<&'a [String]>,
 }
 
 impl Refusal {
@@ -82,16 +70,29 @@ impl Refusal {
         }
         let refused = standings().filter(|standing| standing.limit.refused());
         let policies = refused
-            .map(|standing| standing.policy.name.clone())
+            .map(|standing| standing.policy.name().into())
             .collect();
 
-        let mut refused = decision.limits().iter().filter(|limit| limit.refused());
-        let guard = refused.find(|limit| parts.get(limit.part()).is_some_and(Part::is_guard));
-        let rule = guard.unwrap_or(decision.tightest()).name().to_owned();
+        let limits = decision.limits();
+        let is_guard = |limit: &Limit| parts.get(limit.part()).is_some_and(Part::is_guard);
+        let guard = limits
+            .iter()
+            .find(|limit| limit.refused() && is_guard(limit));
+        let named = guard.unwrap_or(decision.tightest());
+        let rule = named.name();
         let detail = match (guard, seconds, decision.limit()) {
             (Some(_), ..) => "An identical request was received a moment ago.".into(),
             (_, Some(seconds), _) => {
-                format!("The limit {rule} is used up. Try again in {seconds} s.")
+                let mut digits = itoa::Buffer::new();
+                let seconds = digits.format(seconds);
+                [
+                    "The limit ",
+                    rule,
+                    " is used up. Try again in ",
+                    seconds,
+                    " s.",
+                ]
+                .concat()
             }
             _ if !decision.can_never_fit() => format!("The limit {rule} is used up."),
             (.., 0) => format!("The limit {rule} admits no requests."),
@@ -101,8 +102,8 @@ impl Refusal {
         };
         let status = guard.map_or(StatusCode::TOO_MANY_REQUESTS, |_| StatusCode::CONFLICT);
         let reason = Reason::Denied {
+            named: limits.element_offset(named).unwrap_or(0),
             decision,
-            rule,
             policies,
         };
         Self(Box::new(Details {
@@ -147,10 +148,12 @@ impl Refusal {
     /// whose client understands nothing but a status.
     pub fn denial<'a>(&'a self, request: RequestHead<'a>) -> Option<Denial<'a>> {
         match &self.0.reason {
-            Reason::Denied { decision, rule, .. } if !grpc::is_call(request) => Some(Denial {
+            Reason::Denied {
+                decision, named, ..
+            } if !grpc::is_call(request) => Some(Denial {
                 request,
                 decision,
-                rule,
+                rule: decision.limits()[*named].name(),
                 status: self.0.status,
             }),
             _ => None,
@@ -193,14 +196,7 @@ impl Refusal {
             }
             _ => None,
         };
-        let problem = Problem {
-            r#type: violated_policies.map_or("about:blank", |_| QUOTA_EXCEEDED),
-            title: status.canonical_reason(),
-            status: status.as_u16(),
-            detail,
-            violated_policies,
-        };
-        let mut response = Response::new(serde_json::to_string(&problem).unwrap_or_default());
+        let mut response = Response::new(problem(*status, detail, violated_policies));
         *response.status_mut() = *status;
         headers.insert(
             CONTENT_TYPE,
@@ -222,6 +218,29 @@ impl Refusal {
         }
         response
     }
+}
+
+/// The JSON of RFC 9457. Most of it is constant, and need not be searched for what to escape.
+fn problem(status: StatusCode, detail: &str, violated_policies: Option<&[String]>) -> String {
+    let mut json = String::with_capacity(256);
+    json.extend([
+        r#"{"type":""#,
+        violated_policies.map_or("about:blank", |_| QUOTA_EXCEEDED),
+        r#"","title":""#,
+        status.canonical_reason().unwrap_or_default(),
+        r#"","status":"#,
+        status.as_str(),
+        r#","detail":"#,
+    ]);
+    let mut json = json.into_bytes();
+    // Text can always be written to memory.
+    let _ = serde_json::to_writer(&mut json, detail);
+    if let Some(policies) = violated_policies {
+        json.extend_from_slice(br#","violated-policies":"#);
+        let _ = serde_json::to_writer(&mut json, policies);
+    }
+    json.push(b'}');
+    String::from_utf8(json).unwrap_or_default()
 }
 
 impl From<NoPeer> for Refusal {

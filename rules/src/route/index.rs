@@ -3,11 +3,10 @@
 //! Router libraries find only the best route, and every rule that covers a request applies to it.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::fmt;
-use std::str::Split;
 
-use percent_encoding::percent_decode_str;
+use foldhash::HashMap;
+use percent_encoding::percent_decode;
 use smallvec::SmallVec;
 
 use super::{Route, Segment};
@@ -77,11 +76,15 @@ impl<T> RouteIndex<T> {
         &'a self,
         request: RequestHead<'a>,
     ) -> impl Iterator<Item = &'a (Route, T)> {
-        let mut found = self.by_path(request);
-        found.extend_from_slice(self.by_template(request));
+        let template = request.template();
+        let mut found = self.root.find(request.whole_uri().path(), template);
+        // The router's word holds even if a layer has rewritten the path.
+        if let Some(named) = template.and_then(|template| self.by_template.get(template)) {
+            add(&mut found, named);
+        }
         if request.is_unrouted() {
             for path in Unrouted::tidied(request.whole_uri().path()) {
-                self.root.walk(path.split('/'), None, &mut found);
+                self.root.walk(segments(&path), None, &mut found);
             }
         }
         self.for_method(found, request)
@@ -101,24 +104,11 @@ impl<T> RouteIndex<T> {
         let survives_trimming = || match path.strip_suffix('/') {
             None => true,
             Some(trimmed) => {
-                let mut routes = self.for_method(self.by_path(request), request);
+                let mut routes = self.for_method(self.root.find(path, request.template()), request);
                 routes.any(|(route, _)| route.template.ends_with('/')) || is_on_one(trimmed)
             }
         };
         is_on_one(path) && !path.contains("//") && survives_trimming()
-    }
-
-    fn by_path(&self, request: RequestHead<'_>) -> Found {
-        self.root
-            .find(request.whole_uri().path(), request.template())
-    }
-
-    /// The router's word holds even if a layer has rewritten the path.
-    fn by_template(&self, request: RequestHead<'_>) -> &[usize] {
-        let found = request
-            .template()
-            .and_then(|template| self.by_template.get(template));
-        found.map_or(&[], Vec::as_slice)
     }
 
     fn for_method<'a>(
@@ -135,7 +125,7 @@ impl<T> RouteIndex<T> {
         let (mut found, mut node) = (Found::new(), Some(&*self.root));
         for segment in &route.segments {
             let Some(here) = node else { break };
-            found.extend_from_slice(&here.taking_the_rest);
+            add(&mut found, &here.taking_the_rest);
             node = match segment {
                 Segment::Literal(text) => here.literals.get(text),
                 Segment::Parameter { prefix } => here.parameters.get(prefix),
@@ -147,6 +137,14 @@ impl<T> RouteIndex<T> {
             .filter(|(other, _)| other.covers(route))
     }
 
+    /// Whether one of the routes that [overlap](Route::overlaps) `route` passes `test`.
+    pub(crate) fn any_overlapping(&self, route: &Route, test: impl Fn(&Route) -> bool) -> bool {
+        self.root.any_along(&route.segments, &|position| {
+            let (other, _) = &self.entries[position];
+            other.overlaps(route) && test(other)
+        })
+    }
+
     fn in_order(&self, mut found: Found) -> impl Iterator<Item = &(Route, T)> {
         found.sort_unstable();
         found.dedup();
@@ -155,32 +153,50 @@ impl<T> RouteIndex<T> {
 }
 
 impl Node {
+    /// Whether `test` passes for one of the routes whose literals agree with `segments`.
+    fn any_along(&self, segments: &[Segment], test: &impl Fn(usize) -> bool) -> bool {
+        let mut here = self.ending.iter().chain(&self.taking_the_rest);
+        here.any(|&position| test(position)) || {
+            let rest = match segments {
+                [] => return false,
+                [Segment::Rest] => segments,
+                [_, rest @ ..] => rest,
+            };
+            let is_along = |next: &Node| next.any_along(rest, test);
+            self.parameters.values().any(is_along)
+                || match &segments[0] {
+                    Segment::Literal(text) => self.literals.get(text).is_some_and(is_along),
+                    _ => self.literals.values().any(is_along),
+                }
+        }
+    }
+
     fn find(&self, path: &str, template: Option<&str>) -> Found {
         let mut found = Found::new();
-        let routed = template.map(|template| template.split('/'));
-        self.walk(path.split('/'), routed, &mut found);
+        self.walk(segments(path), template.map(segments), &mut found);
         found
     }
 
     /// `routed` is what is left of the template that the router chose, if that is known.
-    fn walk(
-        &self,
-        mut path: Split<'_, char>,
-        mut routed: Option<Split<'_, char>>,
-        found: &mut Found,
-    ) {
+    fn walk<'a, S>(&self, mut path: S, mut routed: Option<S>, found: &mut Found)
+    where
+        S: Iterator<Item = &'a [u8]> + Clone,
+    {
         let Some(text) = path.next() else {
-            return found.extend_from_slice(&self.ending);
+            return add(found, &self.ending);
         };
-        found.extend_from_slice(&self.taking_the_rest);
+        add(found, &self.taking_the_rest);
         let routed_here = routed.as_mut().and_then(Iterator::next);
-        let decoded = Cow::from(percent_decode_str(text));
+        let decoded = match text.iter().any(|&byte| byte == b'%') {
+            true => Cow::from(percent_decode(text)),
+            false => Cow::from(text),
+        };
         if let Some(next) = self.literals.get(&*decoded) {
             next.walk(path.clone(), routed.clone(), found);
         }
         for &length in &self.prefix_lengths {
             // `/{code}` is not `/ping`, when the router has a route for each.
-            if routed_here.map_or(text.len() > length, |routed| routed.contains('{'))
+            if routed_here.map_or(text.len() > length, |routed| routed.contains(&b'{'))
                 && let Some(next) = decoded
                     .get(..length)
                     .and_then(|prefix| self.parameters.get(prefix))
@@ -191,12 +207,23 @@ impl Node {
     }
 }
 
+fn segments(path: &str) -> impl Iterator<Item = &[u8]> + Clone {
+    path.as_bytes().split(|&byte| byte == b'/')
+}
+
+#[inline]
+fn add(found: &mut Found, positions: &[usize]) {
+    for &position in positions {
+        found.push(position);
+    }
+}
+
 impl<T> Default for RouteIndex<T> {
     fn default() -> Self {
         Self {
             entries: Vec::new(),
             root: Box::default(),
-            by_template: HashMap::new(),
+            by_template: HashMap::default(),
         }
     }
 }

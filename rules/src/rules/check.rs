@@ -10,12 +10,14 @@ use http::HeaderName;
 use super::builder::Draft;
 use super::except::Exemptions;
 use super::mistake::{Checked, each, mistake};
+use super::names::Names;
 use super::{
     Duplicate, DuplicateRule, Limit, LimitRule, Plan, Rule, Rules, RulesBuilder, combined, limiter,
 };
-use crate::client::{Clients, parse_network};
+use crate::client::Clients;
 use crate::forwarded::MAX_HOPS;
-use crate::route::Route;
+use crate::networks::{Networks, parse_network};
+use crate::route::{Route, RouteIndex};
 use crate::{By, invalid};
 
 const MAX_NAME_BYTES: usize = 128;
@@ -75,6 +77,7 @@ pub(super) fn rules(written: RulesBuilder) -> Checked<Rules> {
         except,
         max_buffered: max_buffered(written.max_buffered, &duplicates)?,
         body_timeout: written.body_timeout.unwrap_or(DEFAULT_BODY_TIMEOUT),
+        limit_names: Names::new(limits.iter().map(|limit| &limit.rule.name)),
         limits,
         duplicates,
     };
@@ -132,7 +135,7 @@ fn clients(written: &RulesBuilder) -> Checked<Clients> {
     let header = written.client_ip_header.clone();
     let header = header.unwrap_or(HeaderName::from_static("x-forwarded-for"));
     Ok(Clients {
-        trusted_proxies,
+        trusted_proxies: Networks::new(trusted_proxies),
         trusted_hops,
         header,
         ipv6_prefix,
@@ -142,9 +145,11 @@ fn clients(written: &RulesBuilder) -> Checked<Clients> {
 
 fn limit(written: LimitRule, earlier: &mut Earlier<'_>) -> Checked<Limit> {
     let rule = rule(written.draft, earlier)?;
+    let plans = plans(&written.plans, &rule.name, earlier.zone)
+        .map_err(|mistake| mistake.within("plans"))?;
     let limit = Limit {
-        plans: plans(&written.plans, &rule.name, earlier.zone)
-            .map_err(|mistake| mistake.within("plans"))?,
+        plan_names: Names::new(plans.iter().map(|plan| &plan.name)),
+        plans,
         rule,
         by: written.by,
         cost: written.cost.unwrap_or(1),
@@ -270,8 +275,10 @@ fn rule(draft: Draft, earlier: &mut Earlier<'_>) -> Checked<Rule> {
         return Err(mistake("name", 0, message));
     }
     let except = draft.except.check()?;
-    for (entry, (exempt, ())) in except.routes.iter().enumerate() {
-        if !routes.is_empty() && !routes.iter().any(|route| route.overlaps(exempt)) {
+    if except.has_routes() && !routes.is_empty() {
+        let own: RouteIndex<()> = routes.iter().map(|route| (route.clone(), ())).collect();
+        let mut exempt = except.routes.iter().map(|(route, ())| route).enumerate();
+        if let Some((entry, exempt)) = exempt.find(|(_, it)| !own.any_overlapping(it, |_| true)) {
             let message = format!("{exempt} is on none of this rule's routes; check its spelling");
             return Err(mistake("route", entry, message).within("except"));
         }

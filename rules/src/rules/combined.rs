@@ -66,8 +66,11 @@ pub(super) fn check(rules: &Rules) -> Checked<()> {
 
 /// Whether `other`, which covers `route`, limits by address whatever `limit` counts there.
 fn bounds(other: &Limit, limit: &Limit, route: Option<&Route>) -> bool {
-    let is_a_gap = |exempt: &Route| {
-        route.is_none_or(|route| route.overlaps(exempt)) && !limit.rule.except.cover_all_of(exempt)
+    let is_a_gap = |exempt: &Route| !limit.rule.except.cover_all_of(exempt);
+    let exempt = &other.rule.except.routes;
+    let has_a_gap = || match route {
+        Some(route) => exempt.any_overlapping(route, is_a_gap),
+        None => exempt.iter().any(|(exempt, ())| is_a_gap(exempt)),
     };
     // Under `at once` alone, a client can still send any number of requests, one after another.
     let mut rates = other.rule.rates.iter();
@@ -75,12 +78,7 @@ fn bounds(other: &Limit, limit: &Limit, route: Option<&Route>) -> bool {
         && rates.any(|rate| rate.algorithm() != Algorithm::InFlight)
         && other.by.iter().any(|by| matches!(by, By::Ip))
         && other.by.iter().all(|by| matches!(by, By::Ip | By::Route))
-        && !other
-            .rule
-            .except
-            .routes
-            .iter()
-            .any(|(exempt, ())| is_a_gap(exempt))
+        && !has_a_gap()
 }
 
 /// `None` stands for all routes.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ipnet::IpNet;
 use percent_encoding::percent_decode;
 
 use super::mistake::{Checked, each};
 use crate::RequestHead;
-use crate::client::{Clients, parse_network};
+use crate::client::Clients;
+use crate::networks::{Networks, parse_network};
 use crate::route::{Route, RouteIndex};
 
 /// Requests to leave alone: an `except` of a rules file. Any one entry that matches exempts.
@@ -70,7 +70,7 @@ impl Except {
         })?;
         Ok(Exemptions {
             routes: routes.into_iter().map(|route| (route, ())).collect(),
-            networks,
+            networks: Networks::new(networks),
             users: users.into_iter().collect(),
         })
     }
@@ -80,7 +80,7 @@ impl Except {
 #[derive(Clone, Debug)]
 pub(crate) struct Exemptions {
     pub(super) routes: RouteIndex<()>,
-    pub(super) networks: Vec<IpNet>,
+    pub(super) networks: Networks,
     pub(super) users: BTreeSet<String>,
 }
 
@@ -90,17 +90,17 @@ impl Exemptions {
         self.routes.is_empty() && self.networks.is_empty() && self.users.is_empty()
     }
 
+    pub(crate) fn has_routes(&self) -> bool {
+        !self.routes.is_empty()
+    }
+
     #[inline]
     pub(crate) fn cover(&self, request: RequestHead<'_>, clients: &Clients) -> bool {
         !self.is_empty() && (self.cover_route(request) || self.cover_caller(request, clients))
     }
 
     pub(crate) fn cover_caller(&self, request: RequestHead<'_>, clients: &Clients) -> bool {
-        let is_listed = |address| {
-            self.networks
-                .iter()
-                .any(|network| network.contains(&address))
-        };
+        let is_listed = |address| self.networks.contain(address);
         request.user().is_some_and(|user| self.users.contains(user))
             || !self.networks.is_empty() && clients.own_address(request).is_some_and(is_listed)
     }

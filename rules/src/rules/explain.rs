@@ -65,7 +65,10 @@ impl Rules {
 
     fn explain_clients(&self) -> String {
         let clients = &self.clients;
-        let (header, networks) = (&clients.header, join(&clients.trusted_proxies, " or "));
+        let (header, networks) = (
+            &clients.header,
+            join(&clients.trusted_proxies.listed, " or "),
+        );
         let whose = match (clients.trusted_hops, networks.is_empty()) {
             (0, true) => "the peer's; no proxy is trusted".into(),
             (0, false) => format!(
@@ -247,6 +250,7 @@ fn exempt(except: &Exemptions) -> String {
         .map(|(route, ())| format!("on {route}"));
     let networks = except
         .networks
+        .listed
         .iter()
         .map(|network| format!("from {network}"));
     let users = except

@@ -7,6 +7,7 @@ mod except;
 mod explain;
 pub(crate) mod file;
 mod mistake;
+mod names;
 mod table;
 
 use std::fmt;
@@ -15,9 +16,10 @@ use std::time::Duration;
 use counterstore::{Limiter, LimiterBuilder, OnFailure, Rate, Result, Store, TimeZone};
 
 use crate::client::Clients;
-use crate::route::Route;
+use crate::route::{Route, RouteIndex};
 use crate::subject::{By, Subject};
 use crate::{RequestHead, invalid};
+use names::Names;
 
 pub use builder::{DuplicateRule, LimitRule, RulesBuilder};
 pub use except::Except;
@@ -55,6 +57,7 @@ pub struct Rules {
     pub(crate) max_buffered: usize,
     pub(crate) body_timeout: Duration,
     pub(crate) limits: Vec<Limit>,
+    limit_names: Names,
     pub(crate) duplicates: Vec<Duplicate>,
 }
 
@@ -90,6 +93,7 @@ pub(crate) struct Limit {
     pub(crate) rule: Rule,
     pub(crate) by: Vec<By>,
     pub(crate) plans: Vec<Plan>,
+    plan_names: Names,
     pub(crate) cost: u64,
     pub(crate) lease: Option<Duration>,
     pub(crate) verified: bool,
@@ -175,24 +179,23 @@ impl Rules {
                 parts.len()
             )));
         }
-        let mut subject = Subject::new();
+        let mut text = String::new();
+        let mut subject = Subject::after(&mut text);
         for (by, part) in by.iter().zip(parts) {
             subject
                 .push_typed(by, part.as_ref(), self.clients.ipv6_prefix)
                 .map_err(invalid)?;
         }
-        Ok(subject.as_str().into())
+        subject.finish();
+        Ok(text)
     }
 
     /// Whom a limit by `ip` would charge for `request`, such as `203.0.113.7` or `2001:db8::/64`,
     /// for a limiter that your own code calls. It is `None` if the server supplied no peer address.
     pub fn client<'a>(&self, request: impl Into<RequestHead<'a>>) -> Option<String> {
-        let mut subject = Subject::new();
-        subject.push_address(
-            self.clients.address(request.into())?,
-            self.clients.ipv6_prefix,
-        );
-        Some(subject.as_str().into())
+        let (address, mut text) = (self.clients.address(request.into())?, String::new());
+        Subject::after(&mut text).push_address(address, self.clients.ipv6_prefix);
+        Some(text)
     }
 
     /// Each rule's name and route that covers none of `endpoints`, as a misspelt route would not.
@@ -212,11 +215,19 @@ impl Rules {
     /// # Ok::<(), counterstore::Error>(())
     /// ```
     pub fn unused_routes(&self, endpoints: &[impl AsRef<str>]) -> Vec<(&str, String)> {
-        let parse = |endpoint: &_| Route::parse(AsRef::as_ref(endpoint)).ok();
-        let endpoints: Vec<_> = endpoints.iter().filter_map(parse).collect();
-        self.all()
-            .flat_map(|rule| rule.routes.iter().map(|route| (rule.name.as_str(), route)))
-            .filter(|(_, route)| !endpoints.iter().any(|endpoint| route.covers(endpoint)))
+        let named = self
+            .all()
+            .flat_map(|rule| (rule.routes.iter()).map(|route| (rule.name.as_str(), route)));
+        let named: Vec<_> = named.collect();
+        let index: RouteIndex<usize> = named.iter().map(|&(_, it)| it.clone()).zip(0..).collect();
+        let mut unused: Vec<_> = named.into_iter().map(Some).collect();
+        for endpoint in endpoints.iter().flat_map(|it| Route::parse(it.as_ref())) {
+            for &(_, position) in index.covering(&endpoint) {
+                unused[position] = None;
+            }
+        }
+        let unused = unused.into_iter().flatten();
+        unused
             .map(|(name, route)| (name, route.to_string()))
             .collect()
     }
@@ -227,13 +238,15 @@ impl Rules {
     }
 
     fn limit(&self, name: &str) -> Result<&Limit> {
-        let named = |limit: &&Limit| limit.rule.name.eq_ignore_ascii_case(name.trim());
-        self.limits.iter().find(named).ok_or_else(|| {
-            let names: Vec<_> = self.limits.iter().map(|limit| &limit.rule.name).collect();
-            invalid(format!(
-                "no limit is called {name:?}; the rules have {names:?}"
-            ))
-        })
+        let position = self.limit_names.position(name.trim());
+        position
+            .map(|position| &self.limits[position])
+            .ok_or_else(|| {
+                let names: Vec<_> = self.limits.iter().map(|limit| &limit.rule.name).collect();
+                invalid(format!(
+                    "no limit is called {name:?}; the rules have {names:?}"
+                ))
+            })
     }
 }
 
@@ -250,6 +263,11 @@ fn limiter(name: &str, rates: &[Rate], zone: Option<&TimeZone>) -> LimiterBuilde
 }
 
 impl Limit {
+    /// The rates of the plan called `name`.
+    pub(crate) fn plan(&self, name: &str) -> Option<&[Rate]> {
+        Some(&self.plans[self.plan_names.position(name)?].rates)
+    }
+
     /// Whether a client can make up its subjects, and so have as many as it likes.
     pub(crate) fn is_forgeable(&self) -> bool {
         !self.verified && self.by.iter().any(|by| matches!(by, By::Header(_)))

@@ -24,7 +24,7 @@ pub(crate) fn trials() -> Vec<Trial> {
     ]
 }
 
-fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
+pub(crate) fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
     let config = Config {
         cases: if soak() { 50_000 } else { 400 },
         rng_seed: RngSeed::Fixed(1),
