@@ -1,14 +1,33 @@
 -- The batch's view of its keys: what Redis holds, under the writes made so far. Each key is read
 -- at most once and written once, however many lists use it.
 
--- A value is false (absent), a string, a hash as hashes.lua keeps it, or OPAQUE: not a string.
--- The last two have a length of 0.
-local OPAQUE = {}
-local stored, stored_deadlines, written, written_deadlines = {}, {}, {}, {}
+-- An empty array that need not grow, which would cost more than filling it.
+local function with_room(size)
+  return size > 1 and { unpack({}, 1, size) } or { nil }
+end
 
--- For a stored window of which only the usage has changed: what now follows its first 16 bytes.
--- Windows differ but usages recur, so Lua seldom makes a new string for one. `written` comes first.
-local usages = {}
+-- A value is false (absent), a string, a hash as hashes.lua keeps it, or OPAQUE: not a string.
+-- The last two have a length of 0. It is nil until it is read.
+local OPAQUE = {}
+local values, deadlines = with_room(#KEYS), with_room(#KEYS)
+
+-- For each value to be written: true if it has a new deadline and false if not, or else the offset,
+-- as text, at which it goes over the stored string.
+local changes = with_room(#KEYS)
+
+-- The keys up to `last_sole` are named by one step each, so their draft is never read back. Those
+-- after `last_usual` are expected to be absent: new ids, markers and values to set.
+local is_lone_key = #KEYS == 1
+local last_sole, last_usual = is_lone_key and 0 or input[2], input[3]
+if last_usual < #KEYS and call('EXISTS', unpack(KEYS, last_usual + 1)) == 0 then
+  for key = last_usual + 1, #KEYS do
+    values[key] = false
+  end
+end
+
+-- A step may write a key up to this one at once, if it takes one command. It is `last_sole` while
+-- the step is a whole list, which nothing can then cancel or leave half done, and otherwise 0.
+local last_direct = last_sole
 
 -- Whether a string has been written as an array of its pieces. `load` joins them.
 local has_pieces = false
@@ -18,52 +37,47 @@ local bytes_left = 2 ^ 22
 
 -- Reads the strings around `key`. One command for them all could copy hundreds of megabytes.
 local function fetch(key)
-  local first = key - (key - 1) % 32
-  local last = first + 31 < #KEYS and first + 31 or #KEYS
-  local strings, size, missing = call('MGET', unpack(KEYS, first, last)), 0, nil
+  local first, last = key - (key - 1) % 32, key <= last_usual and last_usual or #KEYS
+  last = first + 31 < last and first + 31 or last
+  local values, before, size, missing = values, first - 1, 0, nil
+  local strings = call('MGET', unpack(KEYS, first, last))
   for nth = first, last do
-    local value = strings[nth - first + 1]
-    if value then
-      stored[nth], size = value, size + #value
-    elseif stored[nth] == nil then
+    local value = strings[nth - before]
+    if values[nth] ~= nil then
+      size = size + #(value or '')
+    elseif value then
+      values[nth], size = value, size + #value
+    else
       missing = missing or {}
-      stored[nth], missing[#missing + 1] = false, KEYS[nth]
+      values[nth], missing[#missing + 1] = false, KEYS[nth]
     end
   end
   bytes_left = bytes_left - size
   -- MGET answers for a key of another type as for a missing one.
   if missing and call('EXISTS', unpack(missing)) > 0 then
+    local sought = 1
     for nth = first, last do
-      stored[nth] = stored[nth] or call('EXISTS', KEYS[nth]) > 0 and OPAQUE
+      if KEYS[nth] == missing[sought] then
+        values[nth], sought = call('EXISTS', KEYS[nth]) > 0 and OPAQUE, sought + 1
+      end
     end
   end
-  return stored[key]
+  return values[key]
 end
 
 -- The value at `key`. Redis keeps a key through its deadline millisecond, so a value may have
--- expired unless `deadline_of` has been asked first.
+-- expired unless `deadline_of` has been asked first. Busy callers look in `values` themselves.
 local function load(key)
-  local value = written[key]
-  if value ~= nil then
-    if has_pieces and value and value[1] then
-      value = table.concat(value)
-      written[key] = value
-    end
-    return value
-  end
-  value = stored[key]
-  if value and usages[key] then
-    return value:sub(1, 16) .. usages[key]
+  local value = values[key]
+  if has_pieces and value and value[1] then
+    value = table.concat(value)
+    values[key] = value
   end
   return value or value == nil and fetch(key)
 end
 
--- A key's deadline in Redis, -1 if it has none, or -2 if there is no such key.
-local function read_deadline(name)
-  if has_pexpiretime then
-    return call('PEXPIRETIME', name)
-  end
-  -- PTTL gives the exact deadline if the clock did not tick around it.
+-- What PEXPIRETIME would give. PTTL is exact if the clock did not tick around it.
+local function deadline_by_pttl(name)
   local instant = now
   while true do
     local before, ttl = instant, call('PTTL', name)
@@ -79,20 +93,21 @@ end
 
 -- When `key` expires, or false if it is not live.
 local function deadline_of(key)
-  local value = written[key]
-  if value == false or not value and stored[key] == false then
+  if values[key] == false then
     return false
   end
-  local deadline = value and written_deadlines[key] or stored_deadlines[key]
+  local deadline = deadlines[key]
   if not deadline then
-    deadline = read_deadline(KEYS[key])
-    deadline = deadline == -1 and NEVER or deadline
-    stored_deadlines[key] = deadline
+    deadline = has_pexpiretime and call('PEXPIRETIME', KEYS[key]) or deadline_by_pttl(KEYS[key])
+    if deadline == -1 then
+      deadline = NEVER
+    end
+    deadlines[key] = deadline
   end
   if deadline > now then
     return deadline
   end
-  stored[key] = false
+  values[key] = false
   return false
 end
 
@@ -101,26 +116,25 @@ end
 local undoable, journal, journaled = false, {}, 0
 
 local function journal_entry(target, index)
-  local last = journaled + 3
+  local journal, last = journal, journaled + 3
   journal[last - 2], journal[last - 1], journal[last] = target, index, target[index]
   journaled = last
 end
 
-local is_lone_key = #KEYS == 1
-
--- Without a `deadline`, the key keeps the one that it has. Setting one costs as much as the write,
--- so that is spared if it equals the `expected` one. A lone key can afford it, and so a meter gets
--- back a TTL that someone has removed.
-local function put(key, value, deadline, expected)
+-- Without a `deadline`, the key keeps the one that it has.
+local function put(key, value, deadline)
   if undoable then
-    journal_entry(written, key)
-  end
-  written[key] = value
-  if deadline and (deadline ~= expected or is_lone_key) then
-    if undoable then
-      journal_entry(written_deadlines, key)
+    journal_entry(values, key)
+    journal_entry(changes, key)
+    if deadline then
+      journal_entry(deadlines, key)
     end
-    written_deadlines[key] = deadline
+  end
+  values[key] = value
+  if deadline then
+    deadlines[key], changes[key] = deadline, true
+  elseif not changes[key] then
+    changes[key] = false
   end
 end
 
@@ -128,39 +142,29 @@ end
 local commit_hash
 
 local function commit()
-  local call, KEYS, deleted, last_deadline, its_text = call, KEYS, nil, nil, nil
-  local written, stored, usages = written, stored, usages
+  local call, KEYS, values, changes = call, KEYS, values, changes
+  local deleted, last_deadline, its_text
   for key = 1, #KEYS do
-    local value, old = written[key], stored[key]
-    local deadline = value and written_deadlines[key]
-    if value and has_pieces then
-      value = load(key)
-    end
-    if value == nil then
-      if old and usages[key] then
-        call('SETRANGE', KEYS[key], '16', usages[key])
-      end
-    elseif not value then
-      if old ~= false then
+    local change = changes[key]
+    if change and change ~= true then
+      call('SETRANGE', KEYS[key], change, values[key])
+    elseif change ~= nil then
+      local value, deadline = has_pieces and load(key) or values[key], change and deadlines[key]
+      if not value then
         deleted = deleted or {}
         deleted[#deleted + 1] = KEYS[key]
+      elseif #value == 0 and value ~= '' then
+        commit_hash(key, value, deadline)
+      elseif not deadline then
+        call('SET', KEYS[key], value, 'KEEPTTL')
+      elseif deadline == NEVER then
+        call('SET', KEYS[key], value)
+      else
+        if deadline ~= last_deadline then
+          last_deadline, its_text = deadline, format('%d', deadline)
+        end
+        call('SET', KEYS[key], value, 'PXAT', its_text)
       end
-    elseif #value == 0 and value ~= '' then
-      commit_hash(key, value, deadline)
-    elseif deadline == NEVER then
-      call('SET', KEYS[key], value)
-    elseif deadline then
-      if deadline ~= last_deadline then
-        last_deadline, its_text = deadline, format('%d', deadline)
-      end
-      call('SET', KEYS[key], value, 'PXAT', its_text)
-    elseif value == old then
-      -- It is as it was.
-    elseif old and #value == #old and #value > 20 then
-      -- Half the price of a SET. Redis stores shorter values, such as counters, in less room.
-      call('SETRANGE', KEYS[key], '0', value)
-    else
-      call('SET', KEYS[key], value, 'KEEPTTL')
     end
   end
   -- Last, because once a script has written anything, Redis lets it grow past `maxmemory`.

@@ -11,7 +11,8 @@ macro_rules! lua {
     };
 }
 
-const OPENING: &str = lua!("prelude", "draft");
+const PRELUDE: &str = lua!("prelude");
+const DRAFT: &str = lua!("draft");
 const PLAIN: &str = lua!(
     "plain/shared",
     "plain/values",
@@ -29,7 +30,7 @@ const METERS: &str = lua!(
     "meters/rolling",
     "meters/in_flight"
 );
-const METER_OPERATIONS: &str = lua!("meters/operations");
+const REFUNDS: &str = lua!("meters/refund");
 const CLOSING: &str = lua!("lists");
 
 /// A script, named for the operations that it can run.
@@ -47,6 +48,12 @@ pub(crate) struct Source {
     pub(crate) digest: String,
 }
 
+/// Lua searches all of a function's shared locals each time that a closure captures one. Nesting
+/// has that done once for those of `outer`.
+fn within(outer: &str, inner: &str) -> String {
+    format!("{outer}return (function()\n{inner}end)()\n")
+}
+
 impl Script {
     /// The script that runs the operations of both.
     pub(crate) fn and(self, other: Self) -> Self {
@@ -60,12 +67,12 @@ impl Script {
         static SOURCES: LazyLock<[Source; 4]> = LazyLock::new(|| {
             let middles: [&[&str]; 4] = [
                 &[PLAIN],
-                &[WINDOWS, METER_OPERATIONS],
-                &[WINDOWS, METERS, METER_OPERATIONS],
-                &[PLAIN, WINDOWS, METERS, METER_OPERATIONS],
+                &[WINDOWS, REFUNDS],
+                &[WINDOWS, METERS, REFUNDS],
+                &[PLAIN, WINDOWS, METERS, REFUNDS],
             ];
             middles.map(|middle| {
-                let text = [OPENING, &middle.concat(), CLOSING].concat();
+                let text = within(PRELUDE, &within(DRAFT, &(middle.concat() + CLOSING)));
                 let digest = redis::Script::new(&text).get_hash().to_owned();
                 Source { text, digest }
             })

@@ -2,7 +2,7 @@
 -- Stored: an instant, and the level then: whole costs, and a fraction in units of 1 / period.
 
 do
-  local GCRA, HEADER, LAYOUT = 3, 0x13FC, '<HI6I8I8I8I8'
+  local GCRA, HEADER, LAYOUT = 15, 0x13FC, '<HI6I8I8I8I8'
 
   -- The first level less the second, or zero.
   local function minus(period, whole, fraction, less, less_fraction)
@@ -42,7 +42,7 @@ do
       drained(whole, fraction, now - at, period, amount)
   end
 
-  chargers[GCRA] = function(key, cost, times, nonce, burst, period, amount)
+  operations[GCRA] = function(key, nonce, times, cost, burst, period, amount)
     local generation, old_end, at, whole, fraction = load_bucket(key, period, amount)
     if not generation or at - now > period then
       generation, old_end, at, whole, fraction = nonce, now, now, 0, 0
@@ -50,17 +50,17 @@ do
     local used = fraction > 0 and whole + 1 or whole
     local taken = fitting(burst, used, cost, times)
     if not taken then
-      return
+      return found, true
     end
     local ends = at + time_to_drain(whole + taken, fraction, period, amount)
     if taken > 0 then
       local value = pack(LAYOUT, HEADER, generation, ends, at, whole + taken, fraction)
-      put(key, value, ends, old_end)
+      put_meter(key, value, ends, old_end)
     else
       -- After a change to a slower rate, the key may expire before the bucket has drained.
       ends = used == 0 and now or math.min(ends, old_end)
     end
-    return burst, used, ends, generation, at
+    return found, false, burst, used, ends, generation, at
   end
 
   correctors[GCRA] = function(key, its_generation, anchor, _, cost, actual, _, period, amount)
@@ -81,7 +81,7 @@ do
     end
     -- The end never comes closer here, so that the tickets of other charges stay good.
     local ends = math.max(old_end, at + time_to_drain(whole, fraction, period, amount))
-    put(key, pack(LAYOUT, HEADER, generation, ends, at, whole, fraction), ends, old_end)
+    put_meter(key, pack(LAYOUT, HEADER, generation, ends, at, whole, fraction), ends, old_end)
     return lapses_at
   end
 end

@@ -2,7 +2,7 @@
 -- The head's second number is the latest time at which it was written.
 
 do
-  local IN_FLIGHT, RENEW = 7, 13
+  local IN_FLIGHT, RENEW = 19, 12
   local KIND =
     { header = 0x19FC, layout = '<HI6I8I8I8', size = 32, entry_layout = '<I6I8I6', entry_size = 20 }
 
@@ -24,7 +24,7 @@ do
     return nil
   end
 
-  chargers[IN_FLIGHT] = function(key, cost, times, nonce, limit, lease)
+  operations[IN_FLIGHT] = function(key, nonce, times, cost, limit, lease)
     local MAX_HOLDERS = 10000
     if not load_current(key, lease) then
       start_log(nonce)
@@ -32,14 +32,14 @@ do
     local used, ends = log.total, log.ends
     local taken = fitting(limit, used, cost, times)
     if not taken then
-      return false, used, ends, nil, nil, cost <= limit and falls_to(KIND, limit - cost) or 0
+      return denied(KIND, cost, limit), true
     elseif taken > 0 then
       if count_entries(KIND) >= MAX_HOLDERS then
         error(TOO_MANY_HOLDERS, 0)
       end
       ends = put_log(key, KIND, now + lease, taken, nonce)
     end
-    return limit, used, ends, log.generation, now + lease, 0
+    return admitted(nonce, cost, limit, used, ends, log.generation, now + lease)
   end
 
   correctors[IN_FLIGHT] = function(key, generation, _, serial, _, actual)
@@ -47,14 +47,13 @@ do
     return lease_end and (put_log(key, KIND, lease_end, actual, serial) and lease_end or now)
   end
 
-  operations[RENEW] = function(key, at)
+  operations[RENEW] = function(key, serial, generation, lease)
     local UNTIL, LOST = 30, '\31'
-    local generation, serial, lease, after = scan('<ddd', input, at)
     local weight = load_current(key, lease) and select(2, remove_holder(generation, serial))
     if not weight then
-      return LOST, after
+      return LOST
     end
     put_log(key, KIND, now + lease, weight, serial)
-    return pack('<Bi8', UNTIL, now + lease), after
+    return pack('<Bi8', UNTIL, now + lease)
   end
 end

@@ -3,7 +3,7 @@
 -- the charge that locked it, the number of earlier locks, and when those are forgotten.
 
 do
-  local LOCKOUT, HEADER, LAYOUT = 6, 0x18FC, '<HI6I8I8I8I8I8I8I8'
+  local LOCKOUT, HEADER, LAYOUT = 18, 0x18FC, '<HI6I8I8I8I8I8I8I8'
   local MAX_DOUBLINGS, max, min = 42, math.max, math.min
 
   -- The window that is being worked on.
@@ -32,12 +32,12 @@ do
   -- `memory` is how long a lock is remembered after it ends. Says whether anything is left.
   local function put_window(key, memory)
     local ends = locked_until > 0 and locked_until + memory or max(window_end, forgotten_at)
-    put(key, now < ends and pack(LAYOUT, HEADER, generation, ends, used, window_end,
+    put_meter(key, now < ends and pack(LAYOUT, HEADER, generation, ends, used, window_end,
       locked_until, locker, earlier_locks, forgotten_at), ends, old_end)
     return now < ends
   end
 
-  chargers[LOCKOUT] = function(key, cost, times, nonce, limit, period, lock, max_lock)
+  operations[LOCKOUT] = function(key, nonce, times, cost, limit, period, lock, max_lock)
     local memory = max_lock > lock and max_lock or 0
     load_window(key)
     if not generation or window_end - period - now > max(period, lock) then
@@ -59,7 +59,7 @@ do
       put_window(key, memory)
     end
     local over_at = max(window_end, locked_until)
-    return taken and limit, before, over_at, generation, over_at
+    return found, not taken, limit, before, over_at, generation, over_at
   end
 
   correctors[LOCKOUT] = function(key, its_generation, anchor, serial, cost, actual, limit, _, lock,

@@ -22,7 +22,7 @@ end
 
 -- Says whether a log is running at `key`.
 local function load_log(key, kind)
-  local pieces = written[key]
+  local pieces = values[key]
   if pieces and pieces[1] and scan('<H', pieces[1]) == kind.header then
     log.generation, log.ends, log.total, log.second = select(2, scan(kind.layout, pieces[1]))
     -- A copy, since the list may be cancelled.
@@ -92,6 +92,12 @@ local function falls_to(kind, level)
   return log.ends
 end
 
+-- The answer to a refused charge. A log may be long, so a charge answers with its outcome.
+local function denied(kind, cost, limit)
+  local DENIED, retry_at = 16, cost <= limit and falls_to(kind, limit - cost) or 0
+  return pack('<Bi8i8i8i8', DENIED, limit, limit - log.total, log.ends, retry_at)
+end
+
 -- Takes an entry out, and returns its end and its amount.
 local function remove_entry(kind, nth, at)
   local piece = log.pieces[nth]
@@ -138,6 +144,6 @@ local function put_log(key, kind, ends, amount, serial)
   end
   pieces[1] = pack(kind.layout, kind.header, log.generation, ends, total, log.second)
   has_pieces = true
-  put(key, pieces, ends, log.ends)
+  put(key, pieces, (ends ~= log.ends or is_lone_key) and ends)
   return ends
 end

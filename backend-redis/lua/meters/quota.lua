@@ -3,8 +3,8 @@
 -- load's `not_before` stands in for the lease while it is loaded, and else for the allowance.
 
 do
-  local QUOTA, HEADER, LAYOUT = 4, 0x14FC, '<HI6I8I8I8I8I8I8'
-  local GRANT = 12
+  local QUOTA, HEADER, LAYOUT = 16, 0x14FC, '<HI6I8I8I8I8I8I8'
+  local GRANT = 11
   local NEVER_LOADED, LOADED, INVALIDATED = 0, 1, 2
 
   -- The quota that is being worked on. If there is none, it has no generation and was never loaded.
@@ -25,11 +25,11 @@ do
 
   local function put_quota(key, ends)
     local is_loaded = stage == LOADED
-    put(key, pack(LAYOUT, HEADER, generation, ends, stage, is_loaded and granted or not_before,
+    put_meter(key, pack(LAYOUT, HEADER, generation, ends, stage, is_loaded and granted or not_before,
       spent, is_loaded and not_before or lease, holders), ends, old_end)
   end
 
-  chargers[QUOTA] = function(key, cost, times)
+  operations[QUOTA] = function(key, _, times, cost)
     load_quota(key)
     local before = spent
     local taken = stage == LOADED and not_before <= now and fitting(granted, spent, cost, times)
@@ -37,7 +37,7 @@ do
       spent = spent + taken
       put_quota(key, old_end)
     end
-    return taken and granted, before, old_end, generation, old_end
+    return found, not taken, granted, before, old_end, generation, old_end
   end
 
   correctors[QUOTA] = function(key, its_generation, anchor, _, cost, actual)
@@ -50,28 +50,26 @@ do
   end
 
   -- A late excess needs no allowance. Its setting is the end of the period.
-  late_chargers[QUOTA] = function(key, excess, _, nonce, period_end)
+  late_chargers[QUOTA] = function(key, nonce, _, excess, period_end)
     load_quota(key)
     if stage == NEVER_LOADED and period_end <= now then
-      return false
+      return found, true
     end
     generation, spent = generation or nonce, in_range(spent + excess)
     put_quota(key, stage == NEVER_LOADED and math.max(old_end, period_end) or old_end)
-    return true
   end
 
-  operations[GRANT] = function(key, at)
+  operations[GRANT] = function(key, number, step, allowance, used, period_end, earliest)
     local LEASE, LOAD, RELEASE, INVALIDATE = 1, 2, 3, 4
     local LEASED, ALREADY_LOADED, STALE, DONE = 22, '\23', '\24', '\25'
     local LEASE_TTL = 600000
-    local step, number, allowance, used, period_end, earliest, after = scan('<Bddddd', input, at)
     load_quota(key)
     local ends, outcome, is_leased = old_end, DONE, holders > 0 and lease == number
     local unloaded = stage == LOADED and INVALIDATED or stage
 
     if step == LEASE then
       if stage == LOADED and not_before <= now then
-        return ALREADY_LOADED, after, true
+        return ALREADY_LOADED, true
       elseif not generation then
         generation, ends = number, now + LEASE_TTL
       end
@@ -80,7 +78,7 @@ do
       outcome = pack('<Bi8', LEASED, lease)
     elseif step == LOAD then
       if not is_leased or now >= period_end then
-        return STALE, after, true
+        return STALE, true
       elseif stage == NEVER_LOADED then
         spent = math.min(spent + used, MAX_COUNT)
       elseif now < not_before and period_end < ends then
@@ -92,7 +90,7 @@ do
     elseif step == INVALIDATE and generation then
       stage, holders = unloaded, 0
     else
-      return DONE, after
+      return DONE
     end
 
     lease = holders > 0 and lease or 0
@@ -101,6 +99,6 @@ do
     else
       put_quota(key, ends)
     end
-    return outcome, after
+    return outcome
   end
 end

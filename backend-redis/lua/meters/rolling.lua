@@ -1,15 +1,20 @@
 -- Rolling limits: a log of the admitted charges. Settings: limit, period.
 
 do
-  local ROLLING = 5
+  local ROLLING = 17
   local KIND =
     { header = 0x17FC, layout = '<HI6I8I8', size = 24, entry_layout = '<I6I8', entry_size = 14 }
 
-  chargers[ROLLING] = function(key, cost, times, nonce, limit, period)
+  operations[ROLLING] = function(key, nonce, times, cost, limit, period)
     local EXACT_ENTRIES = 256
+    -- Only the client can tell the outcomes of several callers, from the log in one piece.
+    if times > 1 then
+      load(key)
+    end
     if not load_log(key, KIND) or log.ends - period - now > period then
       start_log(nonce)
     end
+    local answer = times > 1 and aside(found ~= NOTHING and found)
     local due, ends = now + period, log.ends
     if due <= ends then
       due = ends
@@ -19,7 +24,7 @@ do
     local used = log.total
     local taken = fitting(limit, used, cost, times)
     if not taken then
-      return false, used, ends, nil, nil, cost <= limit and falls_to(KIND, limit - cost) or 0
+      return answer or denied(KIND, cost, limit), true
     elseif taken > 0 then
       if due == ends then
         -- It joins the last entry.
@@ -28,7 +33,7 @@ do
       end
       ends = put_log(key, KIND, due, taken)
     end
-    return limit, used, ends, log.generation, due, 0
+    return answer or admitted(nonce, cost, limit, used, ends, log.generation, due)
   end
 
   correctors[ROLLING] = function(key, generation, anchor, _, cost, actual)

@@ -2,9 +2,9 @@
 -- Stored: the current bucket and the previous one.
 
 do
-  local SLIDING, HEADER, LAYOUT = 2, 0x12FC, '<HI6I8I8I8'
+  local SLIDING, HEADER, LAYOUT = 14, 0x12FC, '<HI6I8I8I8'
 
-  chargers[SLIDING] = function(key, cost, times, nonce, limit, period)
+  operations[SLIDING] = function(key, nonce, times, cost, limit, period)
     local generation, old_end, current, previous = load_meter(key, HEADER, LAYOUT, 32)
     local ends = old_end
     if not generation or ends - 2 * period - now > period then
@@ -18,10 +18,10 @@ do
     local taken = fitting(limit, used, cost, times)
     if taken and taken > 0 then
       current = current + taken
-      put(key, pack(LAYOUT, HEADER, generation, ends, current, previous), ends, old_end)
+      put_meter(key, pack(LAYOUT, HEADER, generation, ends, current, previous), ends, old_end)
     end
     local reset_at = current > 0 and ends or used > 0 and ends - period or now
-    return taken and limit, used, reset_at, generation, start
+    return found, not taken, limit, used, reset_at, generation, start
   end
 
   correctors[SLIDING] = function(key, its_generation, anchor, _, cost, actual, _, period)
@@ -35,7 +35,7 @@ do
     else
       return
     end
-    put(key, pack(LAYOUT, HEADER, generation, ends, current, previous))
+    put_meter(key, pack(LAYOUT, HEADER, generation, ends, current, previous), ends, ends)
     return anchor + 2 * period
   end
 end

@@ -2,36 +2,38 @@
 -- Stored: the usage.
 
 do
-  local WINDOW, HEADER, LAYOUT = 1, 0x11FC, '<HI6I8I8'
+  local WINDOW, HEADER, LAYOUT = 13, 0x11FC, '<HI6I8I8'
 
-  chargers[WINDOW] = function(key, cost, times, nonce, limit, length, calendar_end)
+  operations[WINDOW] = function(key, nonce, times, cost, limit, length, calendar_end)
     local generation, old_end, used = load_meter(key, HEADER, LAYOUT, 24)
     local ends, is_new = old_end, false
     if calendar_end > 0 and (now >= calendar_end or now < calendar_end - length) then
-      return
+      return found, true
     elseif not generation or ends - length - now > length then
       generation, ends, used = nonce, calendar_end > 0 and calendar_end or now + length, 0
       is_new = true
     end
     local taken = fitting(limit, used, cost, times)
     if taken and taken > 0 then
-      if is_new or is_lone_key or written[key] then
-        put(key, pack(LAYOUT, HEADER, generation, ends, used + taken), ends, old_end)
+      if key <= last_sole and not is_new then
+        -- Windows differ but usages recur, so Lua seldom makes a new string for one.
+        patch(key, '16', pack('<I8', used + taken))
       else
-        if undoable then
-          journal_entry(usages, key)
-        end
-        usages[key] = pack('<I8', used + taken)
+        put_meter(key, pack(LAYOUT, HEADER, generation, ends, used + taken), ends, old_end)
       end
     end
-    return taken and limit, used, ends, generation, ends
+    return found, not taken, limit, used, ends, generation, ends
   end
 
   correctors[WINDOW] = function(key, its_generation, anchor, _, cost, actual)
     local generation, ends, used = load_meter(key, HEADER, LAYOUT, 24)
     if generation == its_generation and now < anchor then
       used = corrected(used, cost, actual)
-      put(key, used > 0 and pack(LAYOUT, HEADER, generation, ends, used))
+      if key <= last_sole and used > 0 then
+        patch(key, '16', pack('<I8', used))
+      else
+        put(key, used > 0 and pack(LAYOUT, HEADER, generation, ends, used))
+      end
       return used > 0 and anchor or now
     end
   end

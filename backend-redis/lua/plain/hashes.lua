@@ -1,49 +1,63 @@
 -- The operations on one field of a hash, and how a changed hash is stored.
 --
--- A hash is a table of the fields that the batch has written. If it is the key's `stored` value,
--- it adds to the hash in Redis, and otherwise it replaces whatever is there.
+-- A hash is a table of the fields that the batch has written. If it is among `additions`, it adds
+-- to the hash in Redis, and otherwise it replaces whatever is there.
+
+local additions = {}
 
 -- How many fields each hash has, where that is known.
 local sizes = {}
+
+-- The table of the live hash at `key`.
+local function hash_at(key)
+  local hash = values[key]
+  if not hash or hash == OPAQUE then
+    hash = {}
+    values[key], additions[hash] = hash, true
+  end
+  return hash
+end
 
 do
   local HASH_INCR, HASH_PUT, HASH_GET = 4, 5, 6
   local try, next = redis.pcall, next
 
-  -- The field's value, the live hash and its deadline. Each is false if there is none.
+  -- The field's value and the deadline of its hash. Each is false if there is none.
   local function load_field(key, field)
     local deadline = deadline_of(key)
     if not deadline then
-      return false, false, false
+      return false, false
     end
-    local hash, value = written[key] and load(key) or stored[key] or OPAQUE, nil
-    if hash == OPAQUE then
+    local hash, value = values[key], nil
+    if not hash or hash == OPAQUE then
       -- If HGET answers, the key's type needs no command of its own. An error is a table.
       value = try('HGET', KEYS[key], field)
       if value and value.err then
         error(call('TYPE', KEYS[key]).ok == 'hash' and value.err or NOT_A_HASH, 0)
       end
-      hash = {}
-      stored[key] = hash
-    elseif type(hash) == 'table' then
-      value = hash[field] or hash == stored[key] and call('HGET', KEYS[key], field)
+    elseif type(load(key)) == 'table' then
+      value = hash[field] or additions[hash] and call('HGET', KEYS[key], field)
     else
       error(NOT_A_HASH, 0)
     end
     if value then
       bytes_left = bytes_left - #value
     end
-    return value, hash, deadline
+    return value, deadline
   end
 
-  local function put_field(key, hash, field, value, is_new, deadline, asked)
+  local function put_field(key, field, value, old, deadline, asked)
     local MAX_FIELDS = 100000
-    if is_new then
-      local size = hash and (sizes[hash] or call('HLEN', KEYS[key])) or 0
+    local new_deadline = gained(deadline, asked)
+    if old and key <= last_direct and not new_deadline then
+      return call('HSET', KEYS[key], field, value)
+    end
+    local hash = deadline and hash_at(key) or {}
+    if not old then
+      local size = deadline and (sizes[hash] or call('HLEN', KEYS[key])) or 0
       if size >= MAX_FIELDS then
         error(TOO_MANY_FIELDS, 0)
       end
-      hash = hash or {}
       journal_entry(sizes, hash)
       sizes[hash] = size + 1
     end
@@ -51,32 +65,29 @@ do
       journal_entry(hash, field)
     end
     hash[field] = value
-    put(key, hash, gained(deadline, asked))
+    put(key, hash, new_deadline)
   end
 
-  operations[HASH_INCR] = function(key, at)
+  operations[HASH_INCR] = function(key, by, field, expiry)
     local FIELD_COUNTER = 4
-    local field, by, expiry, after = scan('<I4c0dd', input, at)
-    local asked = deadline_for(expiry)
-    local old, hash, deadline = load_field(key, field)
-    local sum = add_to_counter(old, by)
-    put_field(key, hash, field, format('%d', sum), not old, deadline, asked)
-    return pack('<Bi8', FIELD_COUNTER, sum), after
+    local asked = expiry > 0 and now + expiry or fixed_deadline(expiry)
+    local old, deadline = load_field(key, field)
+    local sum = old and add_to_counter(old, by) or by
+    put_field(key, field, format('%d', sum), old, deadline, asked)
+    return pack('<Bi8', FIELD_COUNTER, sum)
   end
 
-  operations[HASH_PUT] = function(key, at)
+  operations[HASH_PUT] = function(key, value, field, expiry)
     local ADDED, REPLACED = '\5', '\6'
-    local field, value, expiry, after = scan('<I4c0I4c0d', input, at)
-    local asked = deadline_for(expiry)
-    local old, hash, deadline = load_field(key, field)
-    put_field(key, hash, field, value, not old, deadline, asked)
-    return old and REPLACED or ADDED, after
+    local asked = expiry > 0 and now + expiry or fixed_deadline(expiry)
+    local old, deadline = load_field(key, field)
+    put_field(key, field, value, old, deadline, asked)
+    return old and REPLACED or ADDED
   end
 
-  -- Answers with the value, or false.
-  operations[HASH_GET] = function(key, at)
-    local field, after = scan('<I4c0', input, at)
-    return load_field(key, field), after
+  -- Answers with the value, set aside.
+  operations[HASH_GET] = function(key, field)
+    return aside((load_field(key, field)))
   end
 
   -- A command for each field would repeat the key's name in the AOF and to replicas. `unpack` fails
@@ -102,10 +113,10 @@ do
 
   function commit_hash(key, hash, deadline)
     local name = KEYS[key]
-    if hash == stored[key] and not deadline then
+    if additions[hash] and not deadline then
       return write_fields(name, hash)
     end
-    local old_type = hash ~= stored[key] and call('TYPE', name).ok
+    local old_type = not additions[hash] and call('TYPE', name).ok
     if old_type and old_type ~= 'hash' and old_type ~= 'none' then
       -- A full server refuses the SET. It would allow the DEL, and after it anything.
       call('SET', name, '')

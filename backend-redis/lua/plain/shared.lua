@@ -9,14 +9,9 @@ if not has_pexpiretime then
   now = clock()
 end
 
--- An expiry is a TTL if positive and never if 0. An instant is sent as -1 - instant.
-local function deadline_for(expiry)
-  if expiry >= 0 then
-    return expiry > 0 and now + expiry or NEVER
-  elseif -1 - expiry <= now then
-    error(PAST_EXPIRY, 0)
-  end
-  return -1 - expiry
+-- An expiry that is positive is a TTL. Otherwise it is never if 0, or an instant as -1 - instant.
+local function fixed_deadline(expiry)
+  return expiry == 0 and NEVER or -1 - expiry > now and -1 - expiry or error(PAST_EXPIRY, 0)
 end
 
 -- The deadline to set on a key that has `deadline`, if any: it takes `asked` only if it has none.
@@ -26,19 +21,17 @@ end
 
 local find = string.find
 
--- The counter in `text`, or 0 if there is none, plus `by`. Only canonical decimal text is a
--- counter; Lua's own conversion accepts far more.
-local function add_to_counter(text, by)
-  local MAX = 2 ^ 53 - 1
-  if not text then
-    return by
-  end
-  local number = #text <= 17 and (text == '0' or find(text, '^%-?[1-9]%d*$')) and text + 0
-  if not number or number > MAX or number < -MAX then
-    error(NOT_A_COUNTER, 0)
+-- The counter in `value` plus `by`. Only canonical decimal text is a counter; Lua's own conversion
+-- accepts far more.
+local function add_to_counter(value, by)
+  local MAX, MIN, size = 2 ^ 53 - 1, 1 - 2 ^ 53, #value
+  local number = size > 0 and size <= 17 and (find(value, '^%-?[1-9]%d*$') or value == '0')
+    and value + 0
+  if not number or number > MAX or number < MIN then
+    error(type(value) == 'string' and NOT_A_COUNTER or NOT_A_VALUE, 0)
   end
   number = number + by
-  if number > MAX or number < -MAX then
+  if number > MAX or number < MIN then
     error(OVERFLOW, 0)
   end
   return number

@@ -3,51 +3,46 @@
 do
   local INCR, SET_NX, DECREMENT = 1, 2, 3
 
-  -- The live string at `key` and its deadline, or false.
-  local function load_string(key)
-    local value = load(key)
-    local deadline = value and deadline_of(key)
-    if deadline and #value == 0 and value ~= '' then
-      error(NOT_A_VALUE, 0)
-    end
-    return deadline and value, deadline
-  end
-
-  operations[INCR] = function(key, at)
+  operations[INCR] = function(key, by, expiry)
     local COUNTER = 1
-    local by, expiry, after = scan('<dd', input, at)
-    local asked = deadline_for(expiry)
-    local text, deadline = load_string(key)
-    local sum = add_to_counter(text, by)
+    local asked = expiry > 0 and now + expiry or fixed_deadline(expiry)
+    local text = not has_pieces and values[key] or load(key)
+    local deadline = text and deadline_of(key)
+    local sum = deadline and add_to_counter(text, by) or by
     local new_deadline = gained(deadline, asked)
-    put(key, format('%d', sum), new_deadline)
-    deadline = new_deadline or deadline
-    return pack('<Bi8i8', COUNTER, sum, deadline == NEVER and 0 or deadline), after
-  end
-
-  operations[SET_NX] = function(key, at)
-    local STORED, EXISTS = '\2', '\3'
-    local value, expiry, after = scan('<I4c0d', input, at)
-    local deadline = deadline_for(expiry)
-    if deadline_of(key) then
-      return EXISTS, after, true
+    if key <= last_direct and not new_deadline then
+      call('SET', KEYS[key], format('%d', sum), 'KEEPTTL')
+    else
+      put(key, format('%d', sum), new_deadline)
     end
-    put(key, value, deadline)
-    return STORED, after
+    deadline = new_deadline or deadline
+    return pack('<Bi8i8', COUNTER, sum, deadline == NEVER and 0 or deadline)
   end
 
-  operations[DECREMENT] = function(key, at)
+  operations[SET_NX] = function(key, value, expiry)
+    local STORED, EXISTS = '\2', '\3'
+    local asked = expiry > 0 and now + expiry or fixed_deadline(expiry)
+    if deadline_of(key) then
+      return EXISTS, true
+    end
+    put(key, value, asked)
+    return STORED
+  end
+
+  operations[DECREMENT] = function(key, by)
     local TAKEN, INSUFFICIENT, MISSING = 7, 8, '\9'
-    local by, after = scan('<d', input, at)
-    local text = load_string(key)
-    if not text then
-      return MISSING, after, true
+    local text = not has_pieces and values[key] or load(key)
+    if not text or not deadline_of(key) then
+      return MISSING, true
     end
     local available = add_to_counter(text, 0)
     if available < by then
-      return pack('<Bi8', INSUFFICIENT, available), after, true
+      return pack('<Bi8', INSUFFICIENT, available), true
+    elseif key <= last_direct then
+      call('SET', KEYS[key], format('%d', available - by), 'KEEPTTL')
+    else
+      put(key, format('%d', available - by))
     end
-    put(key, format('%d', available - by))
-    return pack('<Bi8', TAKEN, available - by), after
+    return pack('<Bi8', TAKEN, available - by)
   end
 end

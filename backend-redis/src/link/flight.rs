@@ -65,7 +65,8 @@ impl Flight {
                 commands += pipeline.len();
             }
         }
-        if let Some(batch) = Batch::of(requests.iter().filter_map(Request::list)) {
+        let lists: Vec<_> = requests.iter().filter_map(Request::list).collect();
+        if let Some(batch) = Batch::of(&lists) {
             // The first use of a script sends its source, so that it too is one round trip.
             let knows = !known.insert(batch.script);
             batch.command(knows).write_packed_command(out);
@@ -123,7 +124,10 @@ impl Flight {
         let mut replies = Replies::new(answers)?;
         let mut requests = &mut self.requests[..];
         while let Some(request) = requests.split_off_first_mut() {
-            let reply = replies.next(request.list()?, requests.first().and_then(Request::list))?;
+            let Work::List(list) = &mut request.work else {
+                return None;
+            };
+            let reply = replies.next(list, requests.first().and_then(Request::list))?;
             request.answer(match reply.was_put_off() {
                 true => Answer::Retry(Retry::Alone),
                 false => Answer::List(reply),

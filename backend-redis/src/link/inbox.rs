@@ -9,7 +9,6 @@ use tokio::time::Instant;
 
 use super::{Company, Request};
 use crate::errors::unavailable;
-use crate::wire::MAX_LISTS;
 
 const MAX_WAITING: usize = 65_536;
 /// As much [weight](Request::weight) as 1 GiB of values has.
@@ -17,8 +16,9 @@ const MAX_WAITING_WEIGHT: usize = 1 << 18;
 
 /// The most [weight](Request::weight) sent at a time, unless one list has more. It bounds how long
 /// a script holds the server, and lets the client prepare one round while the server runs another.
-pub(super) const ROUND_WEIGHT: usize = 128;
-const _: () = assert!(ROUND_WEIGHT <= MAX_LISTS);
+///
+/// A script unpacks up to 20 items for each operation, and Lua fails at some 8,000.
+pub(super) const ROUND_WEIGHT: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Inbox {

@@ -120,6 +120,7 @@ impl Request {
 
     /// The request's share of a round: one for each operation, and more for large values.
     pub(super) fn weight(&self) -> usize {
-        self.list().map_or(1, |list| list.ops + list.size() / 4096)
+        self.list()
+            .map_or(1, |list| usize::from(list.ops) + list.size() / 4096)
     }
 }

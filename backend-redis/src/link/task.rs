@@ -23,7 +23,7 @@ use crate::errors::{no_answer, runtime_gone, unavailable};
 /// With this many rounds unanswered, requests wait and so form larger batches. There is no timer.
 const EAGER_ROUNDS: usize = 2;
 /// Full rounds have nothing to wait for, and go until this many are unanswered.
-const MAX_ROUNDS: usize = 16;
+const MAX_ROUNDS: usize = 8;
 
 /// The least time from one attempt to connect to the next.
 const REDIAL_AFTER: Duration = Duration::from_millis(100);

@@ -1,143 +1,139 @@
-//! Many lists as one call of a script, and its reply as one for each list.
+//! Many lists as one call of a script.
+//!
+//! The call's argument is a row of MessagePack items. The first three are the position of the first
+//! step, and those of the last sole and the last usual key. Then come the different terms, and then
+//! three items for each step: the positions of its terms and its key, and its own argument.
 
 use std::collections::HashMap;
-use std::vec;
 
-use counterstore_core::UnixMillis;
-use redis::{Cmd, Value};
+use redis::Cmd;
 
-use super::reply::{Answers, Found};
-use super::{PackedList, PackedReply};
+use super::PackedList;
+use super::list::{Part, TERMS, UINT16, marked};
 use crate::script::Script;
 
-/// How many times a charge is made travels as one byte.
-pub(crate) const MAX_LISTS: usize = u8::MAX as usize;
+type Positions<'a> = HashMap<&'a [u8], usize, foldhash::fast::RandomState>;
+
+const HEADER_ITEMS: usize = 3;
+
+/// How a batch uses a key, in the order of `KEYS`. `lua/draft.lua` says what follows from each.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Sole,
+    Shared,
+    New,
+}
 
 /// One call of a script, being put together.
 pub(crate) struct Batch<'a> {
     pub(crate) script: Script,
-    keys: Vec<&'a [u8]>,
-    positions: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
-    input: Vec<u8>,
+    keys: Vec<(&'a [u8], Use)>,
+    key_indexes: Positions<'a>,
+    /// Where in `steps` a key's position goes, and its index in `keys`.
+    places: Vec<(usize, usize)>,
+    terms: Vec<u8>,
+    next_terms: usize,
+    terms_positions: Positions<'a>,
+    steps: Vec<u8>,
 }
 
 impl<'a> Batch<'a> {
-    /// Packs at most [`MAX_LISTS`] lists, or gives `None` if there is none.
+    /// Gives `None` if there is no list.
     ///
     /// A list that [repeats](PackedList::repeats) the one before it only adds to that one's count,
     /// so the script's work on a hot meter does not grow with its callers.
-    pub(crate) fn of(lists: impl Iterator<Item = &'a PackedList> + Clone) -> Option<Self> {
-        let (keys, bytes) = lists.clone().fold((0, 0), |(keys, bytes), list| {
-            (keys + list.keys().len(), bytes + list.size())
-        });
+    pub(crate) fn of(lists: &[&'a PackedList]) -> Option<Self> {
         let mut batch = Self {
-            script: lists.clone().map(|list| list.script).reduce(Script::and)?,
-            keys: Vec::with_capacity(keys),
-            // The first key is not hashed.
-            positions: HashMap::with_capacity_and_hasher(keys - 1, Default::default()),
-            input: Vec::with_capacity(bytes),
+            script: lists.iter().map(|list| list.script).reduce(Script::and)?,
+            keys: Vec::with_capacity(lists.len()),
+            key_indexes: Positions::with_capacity_and_hasher(lists.len(), Default::default()),
+            places: Vec::with_capacity(lists.len()),
+            terms: Vec::with_capacity(64),
+            next_terms: HEADER_ITEMS + 1,
+            terms_positions: Positions::default(),
+            steps: Vec::with_capacity(32 * lists.len()),
         };
-        let mut previous = None;
-        for list in lists {
-            match batch.input.last_mut() {
-                Some(times) if list.repeats(previous) => *times += 1,
-                _ => batch.add(list),
+        for equals in lists.chunk_by(|list, next| next.repeats(list).is_some()) {
+            for (part, bytes) in equals[0].parts() {
+                match part {
+                    Part::Verbatim => batch.steps.extend_from_slice(bytes),
+                    Part::Terms => batch.add_terms(bytes, equals.len()),
+                    Part::Key => batch.add_key(bytes, Use::Sole),
+                    Part::NewKey => batch.add_key(bytes, Use::New),
+                }
             }
-            previous = Some(list);
         }
         Some(batch)
     }
 
-    fn add(&mut self, list: &'a PackedList) {
-        let start = self.input.len();
-        self.input.extend_from_slice(list.bytes());
-        for (key, place) in list.keys() {
-            let position = self.declare(key) as u16 + 1;
-            self.input[start + place..][..2].copy_from_slice(&position.to_le_bytes());
+    fn add_terms(&mut self, terms: &'a [u8], times: usize) {
+        let position = match times {
+            1 => *self.terms_positions.entry(terms).or_insert(self.next_terms),
+            _ => self.next_terms,
+        };
+        write_number(&mut self.steps, position);
+        if position == self.next_terms {
+            self.next_terms += TERMS;
+            if times == 1 {
+                return self.terms.extend_from_slice(terms);
+            }
+            // A charge's terms start with a byte of code and a byte of times.
+            self.terms.push(terms[0]);
+            write_number(&mut self.terms, times);
+            self.terms.extend_from_slice(&terms[2..]);
         }
     }
 
-    /// The key's index in `keys`, where it is added if it is new.
-    fn declare(&mut self, key: &'a [u8]) -> usize {
-        match self.keys.first() {
-            None => self.keys.push(key),
-            Some(first) if *first != key => {
-                return *self.positions.entry(key).or_insert_with(|| {
-                    self.keys.push(key);
-                    self.keys.len() - 1
-                });
-            }
-            Some(_) => {}
+    fn add_key(&mut self, key: &'a [u8], first_use: Use) {
+        let index = *self.key_indexes.entry(key).or_insert(self.keys.len());
+        match self.keys.get_mut(index) {
+            None => self.keys.push((key, first_use)),
+            Some((_, Use::New)) if first_use == Use::New => {}
+            Some((_, its_use)) => *its_use = Use::Shared,
         }
-        0
+        self.places.push((self.steps.len() + 1, index));
+        write_number(&mut self.steps, 0);
     }
 
     /// The command. Unless the server `knows` the script, it carries the source.
-    pub(crate) fn command(&self, knows: bool) -> Cmd {
+    pub(crate) fn command(mut self, knows: bool) -> Cmd {
         let source = self.script.source();
-        let key_bytes: usize = self.keys.iter().map(|key| key.len()).sum();
-        let mut command =
-            Cmd::with_capacity(self.keys.len() + 4, key_bytes + self.input.len() + 64);
+        let key_bytes: usize = self.keys.iter().map(|(key, _)| key.len()).sum();
+        let size = 3 * HEADER_ITEMS + self.terms.len() + self.steps.len();
+        let mut command = Cmd::with_capacity(self.keys.len() + 4, key_bytes + size + 64);
         match knows {
             true => command.arg("EVALSHA").arg(&source.digest),
             false => command.arg("EVAL").arg(&source.text),
         };
-        command
-            .arg(self.keys.len())
-            .arg(&self.keys)
-            .arg(&self.input);
+        command.arg(self.keys.len());
+
+        let (mut positions, mut last) = (vec![0; self.keys.len()], 0_u16);
+        let [last_sole, last_usual, _] = [Use::Sole, Use::Shared, Use::New].map(|turn| {
+            for (&(key, its_use), position) in self.keys.iter().zip(&mut positions) {
+                if its_use == turn {
+                    command.arg(key);
+                    last += 1;
+                    *position = last;
+                }
+            }
+            usize::from(last)
+        });
+        for (place, index) in self.places {
+            self.steps[place..][..2].copy_from_slice(&positions[index].to_be_bytes());
+        }
+
+        let mut input = Vec::with_capacity(size);
+        for number in [self.next_terms, last_sole, last_usual] {
+            write_number(&mut input, number);
+        }
+        input.extend(self.terms);
+        input.extend(self.steps);
+        command.arg(input);
         command
     }
 }
 
-/// The reply to a batch, as `lua/lists.lua` describes it.
-pub(crate) struct Replies {
-    now: UnixMillis,
-    answers: vec::IntoIter<Value>,
-    /// What the next list finds, if it repeats the one before it.
-    carried: Option<Value>,
-}
-
-impl Replies {
-    /// `None` means a malformed reply, here and below.
-    pub(crate) fn new(reply: Vec<Value>) -> Option<Self> {
-        let mut answers = reply.into_iter();
-        let Value::Int(now) = answers.next()? else {
-            return None;
-        };
-        Some(Self {
-            now,
-            answers,
-            carried: None,
-        })
-    }
-
-    /// Takes the lists in the order in which they were packed, each with the one after it.
-    pub(crate) fn next(
-        &mut self,
-        list: &PackedList,
-        following: Option<&PackedList>,
-    ) -> Option<PackedReply> {
-        let answers: Answers = match self.carried.take() {
-            Some(found) => Answers::from_buf([found]),
-            None => self.answers.by_ref().take(list.ops).collect(),
-        };
-        if answers.len() < list.ops {
-            return None;
-        }
-        if following.is_some_and(|following| following.repeats(Some(list))) {
-            let write = match Found::of(&answers[0]) {
-                Some(found) => found.replay(list.repeatable?, self.now).ok()?.1,
-                None => None,
-            };
-            self.carried = Some(match write {
-                Some(write) => Value::BulkString(write.value().to_vec()),
-                None => answers[0].clone(),
-            });
-        }
-        Some(PackedReply {
-            now: self.now,
-            answers,
-        })
-    }
+/// A round holds so few operations that 16 bits do for any position or count.
+fn write_number(bytes: &mut Vec<u8>, number: usize) {
+    marked(bytes, UINT16, &(number as u16).to_be_bytes());
 }

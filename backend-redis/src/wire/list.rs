@@ -1,19 +1,17 @@
-//! One list, packed for `lua/lists.lua`.
+//! One list, as the steps that `lua/lists.lua` runs.
 //!
-//! A list is its size in bytes and its form, of 32 bits each. The form's low half is the number of
-//! operations, plus 512 for a dry run, and its high half is the id's key. Then come the operations:
-//! each its code in `operations`, its key and its arguments. Last are the id's TTL and fingerprint.
-//!
-//! A key is a 16-bit position in `KEYS`, or 0 for none. A string is a 32-bit length and its bytes.
-//! Numbers are little-endian doubles, which Lua reads fastest and which hold every count and
-//! instant exactly.
+//! A step is an operation, or the heading of a list that has several, an id or a dry run. It has a
+//! key, one argument of its own, and *terms*: its code in `operations` and six more arguments,
+//! which many steps of a batch are likely to share. All are MessagePack.
+
+use std::collections::BTreeMap;
+use std::{iter, mem};
 
 use counterstore_core::bounds::NEVER;
 use counterstore_core::driver::{ttl_millis, unsupported};
 use counterstore_core::{
-    Charge, Expiry, Grant, List, MarkerLife, Meter, Op, Record, Refund, Result, UnixMillis, Value,
+    Expiry, Grant, List, MarkerLife, Meter, Op, Refund, Result, UnixMillis, Value,
 };
-use smallvec::SmallVec;
 
 use crate::errors::invalid;
 use crate::script::Script;
@@ -21,76 +19,93 @@ use crate::script::Script;
 /// Redis hangs up on an argument above 512 MiB, which would fail other callers too.
 const MAX_LIST_MIB: usize = 500;
 
+/// The number of items in a step's terms.
+pub(super) const TERMS: usize = 7;
+
+/// MessagePack's marks.
+pub(super) const UINT16: u8 = 0xCD;
+const FALSE: u8 = 0xC2;
+const INT64: u8 = 0xD3;
+const STR8: u8 = 0xD9;
+const STR32: u8 = 0xDB;
+const MAP32: u8 = 0xDF;
+
+/// The first bytes of an id's record.
+const ID_HEADER: [u8; 2] = [0xFC, 0x15];
+
+const HEADING: i64 = 0;
+const WINDOW: i64 = 13;
+
+/// What a piece of a list is. Only the batch knows the positions that stand for terms and keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Verbatim,
+    Terms,
+    /// With the store's prefix.
+    Key,
+    /// A key that is expected to be absent.
+    NewKey,
+}
+
 pub(crate) struct PackedList {
-    /// The list, then its keys as Redis knows them, with the store's prefix.
-    buffer: Vec<u8>,
-    size: usize,
-    /// For each key: the place in the list for its position, which only the batch knows, and where
-    /// it ends among the keys.
-    keys: SmallVec<[(u32, u32); 4]>,
+    /// Each part's kind, its length in 32 bits, and its bytes.
+    bytes: Vec<u8>,
+    /// If it is one charge that the script can make many times in one step: its nonce, which is
+    /// its last part, and where that starts.
+    repeatable: Option<(u64, u32)>,
     pub(super) script: Script,
-    /// The list's only operation, if the script can make it many times in one step.
-    pub(super) repeatable: Option<Charge<'static>>,
-    pub(crate) ops: usize,
+    pub(crate) ops: u16,
     pub(crate) writes: bool,
 }
 
 impl PackedList {
     pub(crate) fn new(list: List<'_>, prefix: &str) -> Result<Self> {
-        let ops = list.ops();
         let mut packer = Packer {
-            bytes: Vec::with_capacity(64 + 128 * ops.len()),
-            keys: SmallVec::new(),
+            bytes: Vec::with_capacity(192 * (list.ops().len() + usize::from(list.id().is_some()))),
+            prefix,
+            last_part: 0,
         };
         let script = packer.list(list)?;
-        let (size, mut buffer) = (packer.bytes.len(), packer.bytes);
-        if size > MAX_LIST_MIB << 20 {
+        if packer.bytes.len() > MAX_LIST_MIB << 20 {
             return Err(invalid(format!(
                 "on Redis, one list can carry at most {MAX_LIST_MIB} MiB"
             )));
         }
-        buffer[..4].copy_from_slice(&(size as u32).to_le_bytes());
-        let keys = packer.keys.iter().map(|&(key, place)| {
-            buffer.extend_from_slice(prefix.as_bytes());
-            buffer.extend_from_slice(key.as_bytes());
-            (place, buffer.len() as u32)
-        });
         Ok(Self {
-            keys: keys.collect(),
-            buffer,
-            size,
+            repeatable: repeatable_nonce(list).map(|nonce| (nonce, packer.last_part as u32)),
+            bytes: packer.bytes,
             script,
-            repeatable: repeatable(list),
-            ops: ops.len(),
+            ops: list.ops().len() as u16,
             writes: writes(list),
         })
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.size
+        self.bytes.len()
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.size]
+    /// The list's memory, emptied for its reply. An allocator is slow to take back on one thread
+    /// what it gave out on another.
+    pub(super) fn take_buffer(&mut self) -> Vec<u8> {
+        self.bytes.clear();
+        mem::take(&mut self.bytes)
     }
 
-    /// Each key, with the place in [`bytes`](Self::bytes) for its position.
-    pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = (&[u8], usize)> {
-        let mut start = self.size;
-        self.keys.iter().map(move |&(place, end)| {
-            let start = std::mem::replace(&mut start, end as usize);
-            (&self.buffer[start..end as usize], place as usize)
+    pub(super) fn parts(&self) -> impl Iterator<Item = (Part, &[u8])> {
+        let mut rest = &self.bytes[..];
+        iter::from_fn(move || {
+            let (&[kind, ref length @ ..], after) = rest.split_first_chunk::<5>()?;
+            let bytes;
+            (bytes, rest) = after.split_at(u32::from_le_bytes(*length) as usize);
+            let kinds = [Part::Verbatim, Part::Terms, Part::Key, Part::NewKey];
+            Some((kinds[usize::from(kind)], bytes))
         })
     }
 
-    /// Whether both lists are one charge, the same but for its nonce.
-    pub(super) fn repeats(&self, previous: Option<&Self>) -> bool {
-        let Some(previous) = previous else {
-            return false;
-        };
-        matches!((&self.repeatable, &previous.repeatable), (Some(this), Some(that))
-            if self.buffer[self.size..] == previous.buffer[previous.size..]
-                && Charge { nonce: that.nonce, ..*this } == *that)
+    /// If both lists are one charge, the same but for its nonce, gives the nonce of `first`.
+    pub(super) fn repeats(&self, first: &Self) -> Option<u64> {
+        let ((_, end), (nonce, its_end)) = self.repeatable.zip(first.repeatable)?;
+        (self.bytes[..end as usize] == first.bytes[..its_end as usize]).then_some(nonce)
     }
 }
 
@@ -99,94 +114,174 @@ pub(super) fn writes(list: List<'_>) -> bool {
     !list.is_dry_run() && !list.ops().iter().all(is_read)
 }
 
+fn has_heading(list: List<'_>) -> bool {
+    list.ops().len() > 1 || list.id().is_some() || list.is_dry_run()
+}
+
 /// Several charges are one of their summed cost, except where the meter keeps each one's nonce.
-fn repeatable(list: List<'_>) -> Option<Charge<'static>> {
-    let &[Op::Charge(charge)] = list.ops() else {
+fn repeatable_nonce(list: List<'_>) -> Option<u64> {
+    let [Op::Charge(charge)] = list.ops() else {
         return None;
     };
     let adds_up = !matches!(charge.meter, Meter::Lockout { .. } | Meter::InFlight { .. });
-    let is_plain = list.id().is_none() && !list.is_dry_run() && !charge.force;
-    // The key would only word a fault, and the script reports those.
-    let key = "meter";
-    (adds_up && is_plain).then_some(Charge { key, ..charge })
+    (adds_up && !charge.force && !has_heading(list)).then_some(charge.nonce)
 }
 
-/// Appends the fields that Lua's `struct.unpack` reads.
+/// An argument. Counts and instants are below 2^53, so Lua holds them exactly.
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Number(i64),
+    Flag(bool),
+    Text(&'a [u8]),
+    Hash(&'a BTreeMap<String, Vec<u8>>),
+}
+use Item::{Flag, Hash, Number, Text};
+
+const NONE: Item<'_> = Flag(false);
+
+fn count(number: u64) -> Item<'static> {
+    Number(number.cast_signed())
+}
+
+fn expiry(expiry: Expiry) -> Item<'static> {
+    Number(match expiry {
+        Expiry::After(ttl) => ttl_millis(ttl),
+        Expiry::Never => 0,
+        Expiry::At(instant) => -1 - instant,
+    })
+}
+
+/// The code of a charge on `meter`, and its settings. Here and below, `None` means that no script
+/// knows it.
+fn meter(meter: Meter, quota_end: UnixMillis) -> Option<(i64, [Item<'static>; 4])> {
+    let (code, settings) = match meter {
+        Meter::Calendar { limit, start, end } => {
+            (WINDOW, [limit, end.abs_diff(start), end.cast_unsigned(), 0])
+        }
+        Meter::FirstHit { limit, period_ms } => (WINDOW, [limit, period_ms, 0, 0]),
+        Meter::Sliding { limit, period_ms } => (14, [limit, period_ms, 0, 0]),
+        Meter::Gcra {
+            amount,
+            period_ms,
+            burst,
+        } => (15, [burst, period_ms, amount, 0]),
+        Meter::Quota => (16, [quota_end.cast_unsigned(), 0, 0, 0]),
+        Meter::Rolling { limit, period_ms } => (17, [limit, period_ms, 0, 0]),
+        Meter::Lockout {
+            limit,
+            period_ms,
+            lock_ms,
+            max_lock_ms,
+        } => (18, [limit, period_ms, lock_ms, max_lock_ms]),
+        Meter::InFlight { limit, lease_ms } => (19, [limit, lease_ms, 0, 0]),
+        _ => return None,
+    };
+    Some((code, settings.map(count)))
+}
+
+fn script_for(code: i64) -> Script {
+    match code {
+        ..10 => Script::Plain,
+        WINDOW => Script::Windows,
+        _ => Script::Meters,
+    }
+}
+
 struct Packer<'a> {
     bytes: Vec<u8>,
-    keys: SmallVec<[(&'a str, u32); 4]>,
+    prefix: &'a str,
+    last_part: usize,
 }
 
-impl<'a> Packer<'a> {
-    /// Gives the least script that can run `list`, and leaves room for its size.
-    fn list(&mut self, list: List<'a>) -> Result<Script> {
-        let form = list.ops().len() as u16 + 512 * u16::from(list.is_dry_run());
-        self.length(0).raw(&form.to_le_bytes());
-        self.key(list.id().map(|id| id.key));
+/// The methods for lists and operations give the least script that can run them.
+impl Packer<'_> {
+    fn list(&mut self, list: List<'_>) -> Result<Script> {
+        if has_heading(list) {
+            let ttl = list.id().map_or(0, |id| ttl_millis(id.ttl));
+            let size = Number(list.ops().len() as i64);
+            self.terms(HEADING, [size, Flag(list.is_dry_run()), Number(ttl)]);
+            self.key(Part::NewKey, list.id().map(|id| id.key));
+            let mut stamp = [0; 18];
+            self.own(list.id().map_or(NONE, |_| {
+                stamp[..2].copy_from_slice(&ID_HEADER);
+                stamp[2..].copy_from_slice(&list.fingerprint());
+                Text(&stamp)
+            }));
+        }
         let mut script = None;
         for op in list.ops() {
             let needed = self.op(op).ok_or_else(|| unsupported(op))?;
             script = Some(needed.and(script.unwrap_or(needed)));
         }
-        if let Some(id) = list.id() {
-            self.signed(ttl_millis(id.ttl)).raw(&list.fingerprint());
-        }
         Ok(script.unwrap_or(Script::Everything))
     }
 
-    /// Gives the least script that can run `op`. Here and below, `None` means that none can.
-    fn op(&mut self, op: &Op<'a>) -> Option<Script> {
-        let start = self.bytes.len();
-        self.byte(0).key(Some(op.key()));
-        let (code, _) = match *op {
-            Op::Incr { by, expiry, .. } => (1, self.signed(by).expiry(expiry)),
-            Op::SetNx { value, expiry, .. } => (2, self.string(value).expiry(expiry)),
-            Op::Decrement { by, .. } => (3, self.count(by)),
+    fn op(&mut self, op: &Op<'_>) -> Option<Script> {
+        let (script, own) = match *op {
+            Op::Incr { by, expiry: e, .. } => (self.terms(1, [expiry(e)]), Number(by)),
+            Op::SetNx {
+                value, expiry: e, ..
+            } => (self.terms(2, [expiry(e)]), Text(value)),
+            Op::Decrement { by, .. } => (self.terms(3, []), count(by)),
             Op::HashIncr {
-                field, by, expiry, ..
-            } => (4, self.string(field).signed(by).expiry(expiry)),
+                field,
+                by,
+                expiry: e,
+                ..
+            } => (
+                self.terms(4, [Text(field.as_bytes()), expiry(e)]),
+                Number(by),
+            ),
             Op::HashPut {
                 field,
                 value,
-                expiry,
+                expiry: e,
                 ..
-            } => (5, self.string(field).string(value).expiry(expiry)),
-            Op::HashGet { field, .. } => (6, self.string(field)),
-            Op::Get { .. } => (7, &mut *self),
-            Op::Delete { .. } => (8, &mut *self),
+            } => (
+                self.terms(5, [Text(field.as_bytes()), expiry(e)]),
+                Text(value),
+            ),
+            Op::HashGet { field, .. } => (self.terms(6, []), Text(field.as_bytes())),
+            Op::Get { .. } => (self.terms(7, []), NONE),
+            Op::Delete { .. } => (self.terms(8, []), NONE),
             Op::Restore {
                 record, overwrite, ..
-            } => (9, self.byte(overwrite).record(record)),
-            Op::Charge(ref charge) => (10, self.charge(charge)?),
-            Op::Refund(ref refund) => (11, self.refund(refund)?),
-            Op::Grant { step, .. } => (12, self.grant(step)?),
+            } => {
+                let (value, size) = match &record.value {
+                    Value::Bytes(value) => (Text(value), NONE),
+                    Value::Hash(fields) => (Hash(fields), Number(fields.len() as i64)),
+                };
+                let deadline = record.expires_at.map_or(NONE, Number);
+                (self.terms(9, [Flag(overwrite), deadline, size]), value)
+            }
+            Op::Refund(ref refund) => return self.refund(refund),
+            Op::Grant { step, .. } => self.grant(step)?,
             Op::Renew {
                 ticket, lease_ms, ..
-            } => (
-                13,
-                self.counts([ticket.generation, ticket.serial, lease_ms]),
-            ),
+            } => {
+                let terms = [ticket.generation, lease_ms].map(count);
+                (self.terms(12, terms), count(ticket.serial))
+            }
+            Op::Charge(ref charge) => {
+                let (code, [a, b, c, d]) = meter(charge.meter, 0)?;
+                // How many times it is made, which a batch may raise, or 0 to force it.
+                let times = Number(i64::from(!charge.force));
+                let terms = [times, count(charge.cost), a, b, c, d];
+                (self.terms(code, terms), count(charge.nonce))
+            }
             _ => return None,
         };
-        self.bytes[start] = code;
-        Some(match *op {
-            Op::Charge(Charge { meter, .. }) | Op::Refund(Refund { meter, .. })
-                if matches!(meter, Meter::Calendar { .. } | Meter::FirstHit { .. }) =>
-            {
-                Script::Windows
-            }
-            _ if code < 10 => Script::Plain,
-            _ => Script::Meters,
-        })
+        let kind = match op {
+            Op::SetNx { .. } => Part::NewKey,
+            _ => Part::Key,
+        };
+        self.key(kind, Some(op.key()));
+        self.own(own);
+        Some(script)
     }
 
-    /// The last byte is how many times the charge is made, which a batch may raise, or 0 to force.
-    fn charge(&mut self, charge: &Charge<'a>) -> Option<&mut Self> {
-        self.meter(charge.meter, 0)?;
-        Some(self.counts([charge.cost, charge.nonce]).byte(!charge.force))
-    }
-
-    fn refund(&mut self, refund: &Refund<'a>) -> Option<&mut Self> {
+    /// Its own argument is a string of doubles and keys.
+    fn refund(&mut self, refund: &Refund<'_>) -> Option<Script> {
         let (ticket, marker) = (refund.ticket, refund.marker);
         let not_after = marker.and_then(|marker| marker.not_after).unwrap_or(NEVER);
         let (life, expires_at) = match marker.map(|marker| marker.life) {
@@ -195,116 +290,106 @@ impl<'a> Packer<'a> {
             Some(MarkerLife::WithTicket) => (0, not_after),
             None => (-1, NEVER),
         };
-        self.meter(refund.meter, refund.quota_end)?;
-        self.count(ticket.generation).signed(ticket.anchor);
-        self.counts([ticket.serial, refund.cost, refund.actual, refund.nonce]);
-        self.signed(life).signed(expires_at);
-        Some(self.key(marker.map(|marker| marker.key)).key(refund.frees))
+        let (code, [a, b, c, d]) = meter(refund.meter, refund.quota_end)?;
+        self.terms(10, [Number(code), Number(life), a, b, c, d]);
+        self.key(Part::Key, Some(refund.key));
+        let numbers = [
+            ticket.generation as f64,
+            ticket.anchor as f64,
+            ticket.serial as f64,
+            refund.cost as f64,
+            refund.actual as f64,
+            refund.nonce as f64,
+            expires_at as f64,
+        ];
+        self.part(Part::Verbatim, |bytes| {
+            bytes.extend([STR8, size_of_val(&numbers) as u8 + 6]);
+            bytes.extend_from_slice(numbers.map(f64::to_be_bytes).as_flattened());
+        });
+        self.key(Part::NewKey, marker.map(|marker| marker.key));
+        self.key(Part::Key, refund.frees);
+        Some(script_for(code))
     }
 
-    /// The kind's number in `lua/meters`, and its settings.
-    fn meter(&mut self, meter: Meter, quota_end: UnixMillis) -> Option<&mut Self> {
-        let (kind, settings): (u8, _) = match meter {
-            Meter::Calendar { limit, start, end } => {
-                (1, [limit, end.abs_diff(start), end.cast_unsigned(), 0])
-            }
-            Meter::FirstHit { limit, period_ms } => (1, [limit, period_ms, 0, 0]),
-            Meter::Sliding { limit, period_ms } => (2, [limit, period_ms, 0, 0]),
-            Meter::Gcra {
-                amount,
-                period_ms,
-                burst,
-            } => (3, [burst, period_ms, amount, 0]),
-            Meter::Quota => (4, [quota_end.cast_unsigned(), 0, 0, 0]),
-            Meter::Rolling { limit, period_ms } => (5, [limit, period_ms, 0, 0]),
-            Meter::Lockout {
-                limit,
-                period_ms,
-                lock_ms,
-                max_lock_ms,
-            } => (6, [limit, period_ms, lock_ms, max_lock_ms]),
-            Meter::InFlight { limit, lease_ms } => (7, [limit, lease_ms, 0, 0]),
-            _ => return None,
-        };
-        Some(self.byte(kind).counts(settings))
-    }
-
-    fn grant(&mut self, step: Grant) -> Option<&mut Self> {
-        let (code, counts, until, not_before): (u8, _, _, _) = match step {
-            Grant::Lease { nonce } => (1, [nonce, 0, 0], 0, 0),
+    fn grant(&mut self, step: Grant) -> Option<(Script, Item<'static>)> {
+        Some(match step {
+            Grant::Lease { nonce } => (self.terms(11, [Number(1)]), count(nonce)),
             Grant::Load {
                 lease,
                 granted,
                 used,
                 until,
                 not_before,
-            } => (2, [lease, granted, used], until, not_before),
-            Grant::Release { lease } => (3, [lease, 0, 0], 0, 0),
-            Grant::Invalidate => (4, [0; 3], 0, 0),
-            _ => return None,
-        };
-        self.byte(code).counts(counts);
-        Some(self.signed(until).signed(not_before))
-    }
-
-    fn record(&mut self, record: &Record) -> &mut Self {
-        self.byte(record.expires_at.is_some());
-        self.signed(record.expires_at.unwrap_or(0));
-        match &record.value {
-            Value::Bytes(value) => self.length(0).string(value),
-            Value::Hash(fields) => {
-                self.length(fields.len());
-                for (field, value) in fields {
-                    self.string(field).string(value);
-                }
-                self
+            } => {
+                let (granted, used) = (count(granted), count(used));
+                let terms = [Number(2), granted, used, Number(until), Number(not_before)];
+                (self.terms(11, terms), count(lease))
             }
-        }
-    }
-
-    fn expiry(&mut self, expiry: Expiry) -> &mut Self {
-        self.signed(match expiry {
-            Expiry::After(ttl) => ttl_millis(ttl),
-            Expiry::Never => 0,
-            Expiry::At(instant) => -1 - instant,
+            Grant::Release { lease } => (self.terms(11, [Number(3)]), count(lease)),
+            Grant::Invalidate => (self.terms(11, [Number(4)]), Number(0)),
+            _ => return None,
         })
     }
 
-    fn key(&mut self, key: Option<&'a str>) -> &mut Self {
-        if let Some(key) = key {
-            self.keys.push((key, self.bytes.len() as u32));
+    fn terms<const N: usize>(&mut self, code: i64, items: [Item<'_>; N]) -> Script {
+        self.part(Part::Terms, |bytes| {
+            write(bytes, Number(code));
+            items.into_iter().for_each(|item| write(bytes, item));
+            bytes.extend_from_slice(&[FALSE; TERMS][1 + N..]);
+        });
+        script_for(code)
+    }
+
+    /// No key is position 0.
+    fn key(&mut self, kind: Part, key: Option<&str>) {
+        let prefix = self.prefix;
+        match key {
+            Some(key) => self.part(kind, |bytes| {
+                bytes.extend_from_slice(prefix.as_bytes());
+                bytes.extend_from_slice(key.as_bytes());
+            }),
+            None => self.part(Part::Verbatim, |bytes| bytes.extend([UINT16, 0, 0])),
         }
-        self.raw(&[0; 2])
     }
 
-    fn byte(&mut self, byte: impl Into<u8>) -> &mut Self {
-        self.raw(&[byte.into()])
+    fn own(&mut self, item: Item<'_>) {
+        self.part(Part::Verbatim, |bytes| write(bytes, item));
     }
 
-    fn count(&mut self, number: u64) -> &mut Self {
-        self.signed(number.cast_signed())
+    fn part(&mut self, kind: Part, fill: impl FnOnce(&mut Vec<u8>)) {
+        self.last_part = self.bytes.len();
+        self.bytes.extend_from_slice(&[kind as u8, 0, 0, 0, 0]);
+        let start = self.bytes.len();
+        fill(&mut self.bytes);
+        let length = (self.bytes.len() - start) as u32;
+        self.bytes[start - 4..start].copy_from_slice(&length.to_le_bytes());
     }
+}
 
-    fn counts<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
-        let doubles = numbers.map(|number| (number.cast_signed() as f64).to_le_bytes());
-        self.raw(doubles.as_flattened())
+#[inline]
+fn write(bytes: &mut Vec<u8>, item: Item<'_>) {
+    match item {
+        Number(small @ 0..128) => bytes.push(small as u8),
+        Number(number) => marked(bytes, INT64, &number.to_be_bytes()),
+        Flag(flag) => bytes.push(FALSE + u8::from(flag)),
+        Text(text) => write_text(bytes, text),
+        Hash(fields) => {
+            marked(bytes, MAP32, &(fields.len() as u32).to_be_bytes());
+            for (field, value) in fields {
+                write_text(bytes, field.as_bytes());
+                write_text(bytes, value);
+            }
+        }
     }
+}
 
-    fn signed(&mut self, number: i64) -> &mut Self {
-        self.raw(&(number as f64).to_le_bytes())
-    }
+fn write_text(bytes: &mut Vec<u8>, text: &[u8]) {
+    marked(bytes, STR32, &(text.len() as u32).to_be_bytes());
+    bytes.extend_from_slice(text);
+}
 
-    fn length(&mut self, length: usize) -> &mut Self {
-        self.raw(&(length as u32).to_le_bytes())
-    }
-
-    fn string(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
-        self.length(bytes.as_ref().len()).raw(bytes.as_ref())
-    }
-
-    #[inline]
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.bytes.extend_from_slice(bytes);
-        self
-    }
+#[inline]
+pub(super) fn marked(bytes: &mut Vec<u8>, mark: u8, body: &[u8]) {
+    bytes.push(mark);
+    bytes.extend_from_slice(body);
 }

@@ -1,12 +1,14 @@
 //! What passes between the client and the scripts.
 //!
 //! A caller packs its own [list](PackedList) and decodes its own [reply](PackedReply). The link,
-//! which all callers share, only joins lists into a [`Batch`] and deals out the answers.
+//! which all callers share, only joins lists into a [`Batch`] and deals out the [`Replies`].
 
 mod batch;
 mod list;
+mod replies;
 mod reply;
 
-pub(crate) use batch::{Batch, MAX_LISTS, Replies};
+pub(crate) use batch::Batch;
 pub(crate) use list::PackedList;
+pub(crate) use replies::Replies;
 pub(crate) use reply::PackedReply;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter;
 
+use counterstore_core::bounds::MAX_COUNT;
 use counterstore_core::charges::{Meters, charge_all};
 use counterstore_core::driver::{Fault, MeterWrite, decode_outcome, unexpected_reply};
 use counterstore_core::{
@@ -10,7 +11,6 @@ use counterstore_core::{
     UnixMillis, Value as Stored,
 };
 use redis::Value;
-use smallvec::SmallVec;
 
 use super::list::writes;
 
@@ -31,16 +31,65 @@ const FAULTS: [Fault; 11] = [
 const PUT_OFF: i64 = -1;
 const REPLAYED: i64 = -2;
 
-/// The first byte of a stored meter, and of no outcome.
-const MAGIC: u8 = 0xFC;
+/// The first bytes of the answers that are no outcomes. A stored meter starts with `METER`.
+const NOTHING: u8 = 0;
+const METER: u8 = 0xFC;
+const NOT_RUN: u8 = 0xFE;
+const ASIDE: u8 = 0xFF;
 
-/// One for each operation.
-pub(super) type Answers = SmallVec<[Value; 1]>;
+/// What a script says for one operation, or for a list that did not run.
+pub(super) enum Answer<'a> {
+    /// No meter, record or field.
+    Nothing,
+    /// The meter that a charge found.
+    Meter(&'a [u8]),
+    Outcome(Outcome),
+    /// Where in the batch's reply the answer is.
+    Aside(usize),
+    /// Where its status and text are.
+    NotRun(usize),
+}
+
+impl<'a> Answer<'a> {
+    /// Takes one off the front of `input`. `None` means a malformed answer, here and below.
+    #[inline]
+    pub(super) fn take(input: &mut &'a [u8]) -> Option<Self> {
+        let index = |low, high| usize::from(u16::from_le_bytes([low, high]));
+        let (answer, size) = match **input {
+            [NOTHING, ..] => (Self::Nothing, 1),
+            [METER, kind, ..] => {
+                let size = meter_size(kind)?;
+                (Self::Meter(input.get(..size)?), size)
+            }
+            [ASIDE, low, high, ..] => (Self::Aside(index(low, high)), 3),
+            [NOT_RUN, ASIDE, low, high, ..] => (Self::NotRun(index(low, high)), 4),
+            _ => return decode_outcome(input).map(Self::Outcome),
+        };
+        *input = &input[size..];
+        Some(answer)
+    }
+}
+
+/// By the second byte of its header. The script has checked it. Logs are set aside.
+fn meter_size(kind: u8) -> Option<usize> {
+    match kind {
+        0x11 => Some(24),
+        0x12 => Some(32),
+        0x13 => Some(40),
+        0x14 => Some(56),
+        0x18 => Some(64),
+        _ => None,
+    }
+}
 
 /// One list's part of a batch's reply.
 pub(crate) struct PackedReply {
     pub(super) now: UnixMillis,
-    pub(super) answers: Answers,
+    pub(super) answers: Vec<u8>,
+    /// What the answers have set aside, in their order.
+    pub(super) asides: Vec<Value>,
+    /// For a charge that shared a step: how many came before it, and the nonce of the first.
+    pub(super) repeats: Option<(u64, u64)>,
 }
 
 impl PackedReply {
@@ -51,10 +100,10 @@ impl PackedReply {
 
     /// Why the list did not run, and the text that goes with that.
     fn status(&self) -> Option<(i64, &[u8])> {
-        let Value::Array(first) = self.answers.first()? else {
+        let [Value::Array(status)] = &self.asides[..] else {
             return None;
         };
-        match &first[..] {
+        match &status[..] {
             [Value::Int(status), Value::BulkString(text)] => Some((*status, text)),
             _ => None,
         }
@@ -80,9 +129,31 @@ impl PackedReply {
     }
 
     fn outcomes(self, list: List<'_>) -> Result<Outcomes> {
+        let (mut answers, mut asides) = (&self.answers[..], self.asides.into_iter());
+        let charged = |charge: &Charge<'_>, found: Option<&[u8]>| {
+            Found(found).outcome(*charge, self.repeats, self.now)
+        };
+        let mut outcome = |op: &Op<'_>| {
+            Some(match (op, Answer::take(&mut answers)?) {
+                (_, Answer::Outcome(outcome)) => Ok(outcome),
+                (Op::Charge(charge), Answer::Meter(meter)) => charged(charge, Some(meter)),
+                (Op::Charge(charge), Answer::Nothing) => charged(charge, None),
+                (Op::Get { .. }, Answer::Nothing) => Ok(Outcome::Record(None)),
+                (Op::HashGet { .. }, Answer::Nothing) => Ok(Outcome::Field(None)),
+                (_, Answer::Aside(_)) => match (op, asides.next()?) {
+                    (Op::Charge(charge), Value::BulkString(log)) => charged(charge, Some(&log)),
+                    (Op::Get { key }, Value::Array(parts)) => {
+                        record(key, parts)?.map(|record| Outcome::Record(Some(record)))
+                    }
+                    (Op::HashGet { .. }, Value::BulkString(text)) => Ok(Outcome::Field(Some(text))),
+                    _ => return None,
+                },
+                _ => return None,
+            })
+        };
         let mut outcomes = Outcomes::new();
-        for (op, answer) in list.ops().iter().zip(self.answers) {
-            match outcome(op, answer, self.now).ok_or_else(unexpected_reply)? {
+        for op in list.ops() {
+            match outcome(op).ok_or_else(unexpected_reply)? {
                 Ok(outcome) => outcomes.push(outcome),
                 // The script did not see this fault, so it did not cancel the writes.
                 Err(error) if writes(list) => return Err(error.with_outcome_unknown()),
@@ -93,29 +164,40 @@ impl PackedReply {
     }
 }
 
-/// The meter that a charge found, with which the script answers in place of its outcome.
-pub(super) struct Found<'a>(Option<&'a [u8]>);
+/// The meter that a charge's step found.
+struct Found<'a>(Option<&'a [u8]>);
 
-impl<'a> Found<'a> {
-    pub(super) fn of(answer: &'a Value) -> Option<Self> {
-        match answer {
-            Value::Nil => Some(Self(None)),
-            Value::BulkString(meter) if meter.first() == Some(&MAGIC) => Some(Self(Some(meter))),
-            _ => None,
+impl Found<'_> {
+    fn outcome(
+        &self,
+        charge: Charge<'_>,
+        repeats: Option<(u64, u64)>,
+        now: UnixMillis,
+    ) -> Result<Outcome> {
+        let mut write = None;
+        if let Some((earlier, nonce)) = repeats.filter(|_| charge.cost > 0) {
+            // The earlier ones are one charge, of as many of them as fitted.
+            let within = |room: u64| Charge {
+                cost: charge.cost * earlier.min(room / charge.cost),
+                nonce,
+                ..charge
+            };
+            write = match self.replay(within(MAX_COUNT), now)? {
+                (Charged::Denied { usage, .. }, _) => self.replay(within(usage.remaining), now)?.1,
+                (_, write) => write,
+            };
         }
+        let found = Found(write.as_ref().map(MeterWrite::value).or(self.0));
+        Ok(Outcome::Charged(found.replay(charge, now)?.0))
     }
 
     /// Makes the charge again, to learn what it gave and what it wrote.
-    pub(super) fn replay(
-        self,
-        charge: Charge<'_>,
-        now: UnixMillis,
-    ) -> Result<(Charged, Option<MeterWrite>)> {
+    fn replay(&self, charge: Charge<'_>, now: UnixMillis) -> Result<(Charged, Option<MeterWrite>)> {
         let (mut outcome, mut writes) = (None, [None]);
         charge_all(
             iter::once(charge),
             now,
-            &self,
+            self,
             |charged| outcome = Some(charged),
             &mut writes,
         )
@@ -145,26 +227,6 @@ fn remembered(mut record: &[u8], list: List<'_>) -> Option<Outcomes> {
 fn fault(status: i64, key: &[u8], prefix: &str) -> Option<Error> {
     let key = str::from_utf8(key.get(prefix.len()..)?).ok()?;
     Some(FAULTS.get(usize::try_from(status - 1).ok()?)?.at(key))
-}
-
-/// `None` means a malformed answer.
-fn outcome(op: &Op<'_>, answer: Value, now: UnixMillis) -> Option<Result<Outcome>> {
-    if let Op::Charge(charge) = op
-        && let Some(found) = Found::of(&answer)
-    {
-        let charged = found.replay(*charge, now).map(|(charged, _)| charged);
-        return Some(charged.map(Outcome::Charged));
-    }
-    Some(Ok(match (op, answer) {
-        (Op::Get { .. }, Value::Nil) => Outcome::Record(None),
-        (Op::Get { key }, Value::Array(parts)) => {
-            return Some(record(key, parts)?.map(|record| Outcome::Record(Some(record))));
-        }
-        (Op::HashGet { .. }, Value::Nil) => Outcome::Field(None),
-        (Op::HashGet { .. }, Value::BulkString(value)) => Outcome::Field(Some(value)),
-        (_, Value::BulkString(packed)) => decode_outcome(&mut &packed[..])?,
-        _ => return None,
-    }))
 }
 
 fn record(key: &str, parts: Vec<Value>) -> Option<Result<Record>> {

@@ -2,8 +2,11 @@
 
 use std::iter;
 use std::sync::Arc;
+use std::time::Duration;
 
-use counterstore_core::{Charge, CounterStore, ErrorKind, List, Meter, Op, Record, Result, Value};
+use counterstore_core::{
+    Charge, CounterStore, ErrorKind, List, Meter, Op, OperationId, Record, Result, Value,
+};
 use counterstore_redis::RedisStore;
 use counterstore_test_support::{RedisServer, why_no_redis};
 use futures_util::FutureExt;
@@ -20,12 +23,14 @@ trials![why_no_redis();
     a_large_hash_is_written_in_few_commands,
     a_steady_crowd_travels_in_halves,
     one_script_call_is_bounded,
+    a_full_round_with_nothing_in_common_fits_one_script_call,
     the_reply_of_one_script_call_is_bounded,
     a_batch_over_large_values_reads_few_of_them_in_one_call,
     different_costs_on_one_meter_each_count,
     a_window_that_restarts_within_a_batch_forgets_its_count,
     one_bad_key_fails_no_neighbour,
     a_full_server_fails_only_the_calls_that_need_room,
+    a_full_server_changes_no_running_counter,
     a_forbidden_key_fails_no_neighbour,
     a_batch_that_is_stopped_midway_is_not_sent_again,
 ];
@@ -153,7 +158,23 @@ async fn one_script_call_is_bounded() {
     let (server, store) = start().await;
     let answers = together((0..1280).map(|key| taking(&store, key.to_string(), 5, 1))).await;
     assert!(answers.iter().all(|answer| *answer == Ok(Some(4))));
-    assert_eq!(script_calls(&server), 10);
+    assert_eq!(script_calls(&server), 5);
+}
+
+async fn a_full_round_with_nothing_in_common_fits_one_script_call() {
+    let (server, store) = start().await;
+    let calls = (1..=256).map(|nth| {
+        let (store, key, id) = (store.clone(), format!("meter {nth}"), format!("id {nth}"));
+        async move {
+            let (ops, ttl) = ([charge(&key, nth, nth)], Duration::from_secs(60 + nth));
+            let list = List::new(&ops).unwrap();
+            let list = list.with_id(OperationId { key: &id, ttl }).unwrap();
+            store.apply(list).await.unwrap().refused()
+        }
+    });
+    assert_eq!(together(calls).await, [false; 256]);
+    assert_eq!(script_calls(&server), 1);
+    assert_eq!(server.command::<u64>(&["DBSIZE"]), 512);
 }
 
 async fn the_reply_of_one_script_call_is_bounded() {
@@ -277,6 +298,15 @@ async fn a_full_server_fails_only_the_calls_that_need_room() {
     let full = Err(ErrorKind::Full);
     assert_eq!(answers.await, [Ok(Some(1)), full, Ok(None), full]);
     assert_eq!(store.list("").await.unwrap(), ["spent"]);
+}
+
+async fn a_full_server_changes_no_running_counter() {
+    let (server, store) = start().await;
+    together([adding(&store, "a"), adding(&store, "b")]).await;
+    server.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let answers = together([adding(&store, "a"), adding(&store, "b")]).await;
+    assert_eq!(answers, [Err(ErrorKind::Full); 2]);
+    assert_eq!(server.command::<Vec<u64>>(&["MGET", "a", "b"]), [1, 1]);
 }
 
 async fn a_forbidden_key_fails_no_neighbour() {

@@ -213,14 +213,14 @@ async fn the_size_of_the_queue_is_bounded() {
     let store = connect(&server.url()).await;
     server.pause();
     let flood = async move {
-        let ops: Vec<_> = (0..256).map(|_| Op::Get { key: "k" }).collect();
+        let ops: Vec<_> = (0..128).map(|_| Op::Get { key: "k" }).collect();
         let list = List::new(&ops).unwrap();
-        (0..1100)
+        (0..2100)
             .find_map(|_| store.apply(list).now_or_never())
             .expect("a call is refused")
     };
     let error = together([flood]).await.remove(0).unwrap_err();
-    assert_mentions(&error, "1024 calls are already waiting");
+    assert_mentions(&error, "2048 calls are already waiting");
 }
 
 async fn a_connection_cut_while_idle_costs_no_call() {
