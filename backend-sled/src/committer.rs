@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 /// Ends with a commit that follows the store's last write.
 pub(crate) fn run(shared: &Shared, journal: &Mutex<Journal>) {
     loop {
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let wake = &shared.wake_committer;
         wake.wait_while(&mut state, |state| {
             !state.closing && !state.is_ahead_of_disk() && state.awaiting_commit.is_empty()
@@ -43,7 +43,7 @@ pub(crate) fn commit<T>(
     on_taking: impl FnOnce(&mut State) -> T,
 ) -> Result<T> {
     let committed = journal.flush().and_then(|()| {
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let changes = state.cache.log.take_pending();
         state.committing |= !changes.is_empty();
         let taken = (state.awaiting_commit.ticket(), on_taking(&mut state));
@@ -52,7 +52,7 @@ pub(crate) fn commit<T>(
     });
 
     let committed = committed.map_err(|error| shared.report(error));
-    let mut state = shared.state.lock();
+    let mut state = shared.lock();
     state.committing = committed.is_err();
     let earlier = std::mem::replace(&mut state.failure, committed.as_ref().err().cloned());
     let waiters = match &committed {

@@ -46,7 +46,7 @@ impl Keeper<'_> {
     pub(crate) fn run(&self) {
         let (shared, mut failed) = (self.shared, false);
         loop {
-            let mut state = shared.state.lock();
+            let mut state = shared.lock();
             let wake = &shared.wake_keeper;
             if failed {
                 wake.wait_while_for(&mut state, |state| !state.closing, RETRY);
@@ -74,7 +74,7 @@ impl Keeper<'_> {
                 tracing::warn!("{}; its journal grows meanwhile", error.message());
             }
             failed = result.is_err();
-            let waiters = shared.state.lock().awaiting_room.take_all();
+            let waiters = shared.lock().awaiting_room.take_all();
             waiters.answer(result);
         }
     }
@@ -112,7 +112,7 @@ impl Keeper<'_> {
         *journal = next;
         drop(journal);
 
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         state.horizon = trusted.min(state.trusted);
         if !shared.is_crowded(&state) {
             let waiters = state.awaiting_room.take_all();
@@ -140,7 +140,7 @@ impl Keeper<'_> {
             saved => saved.map_err(|error| shared.report(error))?,
         }
 
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let pins = state.cache.log.end_checkpoint(checkpoint.keys);
         state.merge_due = true;
         drop(state);
@@ -155,7 +155,7 @@ impl Keeper<'_> {
         let shared = self.shared;
         let horizon = self.horizon();
         let carry_on = || {
-            shared.state.lock().note_progress();
+            shared.lock().note_progress();
             // If the clock has stepped back, what had expired counts again.
             match give_up() || self.horizon() < horizon {
                 true => Err(io::ErrorKind::Interrupted.into()),
@@ -169,22 +169,22 @@ impl Keeper<'_> {
             carry_on: &carry_on,
         };
         // The old tables are dropped after the lock is, since that deletes their files.
-        let publish = |tables| mem::replace(&mut shared.state.lock().tables, tables);
+        let publish = |tables| mem::replace(&mut shared.lock().tables, tables);
         catching_panics(|| self.catalog.rewrite(rewrite, publish))
     }
 
     /// The state's horizon, unless the clock is behind it.
     pub(crate) fn horizon(&self) -> UnixMillis {
         let now = self.shared.options.clock.now().max(0);
-        self.shared.state.lock().horizon.clamp(0, now)
+        self.shared.lock().horizon.clamp(0, now)
     }
 
     /// Evicts what has expired, as the tables may have dropped it, and what no longer fits.
     pub(crate) fn tidy_cache(&self) {
         let horizon = self.horizon();
-        let len = self.shared.state.lock().cache.len();
+        let len = self.shared.lock().cache.len();
         for start in (0..len).step_by(SLICE).rev() {
-            let cache = &mut self.shared.state.lock().cache;
+            let cache = &mut self.shared.lock().cache;
             cache.tidy(start..start + SLICE, horizon);
         }
     }

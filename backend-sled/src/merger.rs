@@ -22,7 +22,7 @@ pub(crate) fn run(keeper: &Keeper<'_>) {
     let shared = keeper.shared;
     let (mut next_tick, mut retry) = (Instant::now() + TICK, RETRY);
     loop {
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         shared.wake_merger.wait_while_until(
             &mut state,
             |state| !state.closing && !state.merge_due && state.awaiting_sweep.is_empty(),
@@ -37,7 +37,7 @@ pub(crate) fn run(keeper: &Keeper<'_>) {
 
         let result = if let Some(ticket) = sweepers {
             let result = sweep(keeper);
-            let waiters = shared.state.lock().awaiting_sweep.take(ticket);
+            let waiters = shared.lock().awaiting_sweep.take(ticket);
             waiters.answer(result.clone());
             result
         } else if is_tick {
@@ -52,7 +52,7 @@ pub(crate) fn run(keeper: &Keeper<'_>) {
             continue;
         };
         tracing::warn!("{}; its tables stay unmerged meanwhile", error.message());
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         state.merge_due = true;
         shared.wake_merger.wait_while_for(
             &mut state,
@@ -79,7 +79,7 @@ pub(crate) fn before_closing(keeper: &Keeper<'_>) -> Result<()> {
 /// Lets expired keys be reclaimed although nothing is being written.
 fn tick(keeper: &Keeper<'_>) -> Result<()> {
     let shared = keeper.shared;
-    let mut state = shared.state.lock();
+    let mut state = shared.lock();
     if state.trusted > 0 {
         let later = state.trusted.saturating_add(TICK.as_millis() as i64);
         state.trusted = later.min(shared.options.clock.now());
@@ -94,7 +94,7 @@ fn tick(keeper: &Keeper<'_>) -> Result<()> {
 
 fn sweep(keeper: &Keeper<'_>) -> Result<()> {
     keeper.checkpoint()?;
-    let count = keeper.shared.state.lock().tables.len();
+    let count = keeper.shared.lock().tables.len();
     merge(keeper, 0..count, false)
 }
 
@@ -102,7 +102,7 @@ fn merge_while_due(keeper: &Keeper<'_>, closing: bool) -> Result<()> {
     let shared = keeper.shared;
     loop {
         let horizon = keeper.horizon();
-        let state = shared.state.lock();
+        let state = shared.lock();
         let (count, aim) = (state.tables.len(), shared.options.budget.tables());
         let most_bytes = if closing && count <= 2 * aim {
             CLOSING_BYTES
@@ -121,7 +121,7 @@ fn merge_while_due(keeper: &Keeper<'_>, closing: bool) -> Result<()> {
 
 /// A merge that began while the store was running does not hold up its closing.
 fn merge(keeper: &Keeper<'_>, tables: Range<usize>, closing: bool) -> Result<()> {
-    let give_up = || !closing && keeper.shared.state.lock().closing;
+    let give_up = || !closing && keeper.shared.lock().closing;
     match keeper.rewrite(Source::Tables(tables), &give_up) {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
         merged => merged.map_err(|error| keeper.shared.report(error))?,

@@ -14,7 +14,7 @@ const MANY_UNSAVED: usize = 20_000;
 
 pub(crate) fn run(shared: &Shared) {
     loop {
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let wake = &shared.wake_reader;
         wake.wait_while(&mut state, |state| !state.closing && state.loads.is_empty());
         let Some((load, ticket)) = state.loads.pop_front() else {
@@ -36,7 +36,7 @@ pub(crate) fn run(shared: &Shared) {
                 page(shared, &prefix, after.as_deref()).map(|page| loaded.page = page)
             }
         };
-        let waiter = shared.state.lock().awaiting_load.take(ticket);
+        let waiter = shared.lock().awaiting_load.take(ticket);
         // A failed read changes nothing, so it fails its own call and the store carries on.
         waiter.answer(result.map(|()| loaded));
     }
@@ -47,7 +47,7 @@ pub(crate) fn run(shared: &Shared) {
 /// The pin comes before the read. A write that overtakes the read therefore stays in the entry,
 /// where the stale result cannot replace it.
 fn record(shared: &Shared, key: &str, part: &Part) -> io::Result<Key> {
-    let mut state = shared.state.lock();
+    let mut state = shared.lock();
     let (pinned, (has_head, has_part)) = state.cache.pin(key, |entry| {
         let has_part = match part {
             Part::Head => true,
@@ -64,19 +64,19 @@ fn record(shared: &Shared, key: &str, part: &Part) -> io::Result<Key> {
     drop(state);
 
     let head = if has_head { None } else { tables.head(key)? };
-    let (_, is_hash) = shared.state.lock().cache.pin(key, |entry| {
+    let (_, is_hash) = shared.lock().cache.pin(key, |entry| {
         entry.fill_head(head.as_ref());
         entry.is_hash()
     });
     match part {
         Part::Field(name) if is_hash => {
             let value = tables.field(key, name)?;
-            let cache = &mut shared.state.lock().cache;
+            let cache = &mut shared.lock().cache;
             cache.pin(key, |entry| entry.fill_field(name, value));
         }
         Part::AllFields if is_hash => {
             let fields = tables.fields(key)?;
-            let cache = &mut shared.state.lock().cache;
+            let cache = &mut shared.lock().cache;
             cache.pin(key, |entry| entry.fill_all_fields(fields));
         }
         _ => {}
@@ -86,7 +86,7 @@ fn record(shared: &Shared, key: &str, part: &Part) -> io::Result<Key> {
 
 /// Lists the tables' next keys and the unsaved ones among them. It leaves the cache as it is.
 fn page(shared: &Shared, prefix: &str, after: Option<&str>) -> Result<Page> {
-    let mut state = shared.state.lock();
+    let mut state = shared.lock();
     // Taken together, so that a key on its way to a table is found in one place or the other.
     let tables = state.tables.clone();
     let unsaved = state.cache.log.unsaved().iter();
@@ -105,7 +105,7 @@ fn page(shared: &Shared, prefix: &str, after: Option<&str>) -> Result<Page> {
         keys.extend(unsaved.iter().map(|key| key.to_string()));
         keys.sort_unstable();
         keys.dedup();
-        let state = shared.state.lock();
+        let state = shared.lock();
         keys.retain(|key| state.cache.is_live(key, now) != Some(false));
     }
     Ok(Page { keys, next })
@@ -119,7 +119,7 @@ mod tests {
     fn nothing_is_read_for_a_caller_who_has_gone() {
         let shared = Shared::without_threads();
         let ask_for = |key: &str| {
-            let mut state = shared.state.lock();
+            let mut state = shared.lock();
             let (wait, ticket) = (state.awaiting_load.join(), state.awaiting_load.ticket());
             let load = Load::Records(vec![(key.into(), Part::Head)]);
             state.loads.push_back((load, ticket));
@@ -131,7 +131,7 @@ mod tests {
         shared.begin_closing();
         run(&shared);
 
-        let cache = &shared.state.lock().cache;
+        let cache = &shared.lock().cache;
         let is_loaded = |key| cache.is_live(key, 0).is_some();
         assert_eq!(["kept", "dropped"].map(is_loaded), [true, false]);
     }

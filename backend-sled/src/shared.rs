@@ -1,10 +1,10 @@
 //! What callers and the store's threads share. Nobody touches the disk while holding its lock.
 
 use std::collections::VecDeque;
-use std::io;
+use std::{hint, io};
 
 use counterstore_core::{Error, Result, UnixMillis};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::cache::Cache;
 use crate::clock::{self, Earliest};
@@ -14,10 +14,13 @@ use crate::load::{Load, Loaded};
 use crate::options::Options;
 use crate::waiters::{Ticket, Waiters};
 
+/// How often a thread tries the lock before it sleeps, which is for as long as a few calls take.
+const SPINS: usize = 200;
+
 pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) earliest: Earliest,
-    pub(crate) state: Mutex<State>,
+    state: Mutex<State>,
     pub(crate) wake_committer: Condvar,
     pub(crate) wake_keeper: Condvar,
     pub(crate) wake_merger: Condvar,
@@ -110,6 +113,18 @@ impl Shared {
         }
     }
 
+    /// The mutex alone would yield before one call is over, and a checkpoint or a merge would then
+    /// keep the core for a whole time slice.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        for _ in 0..SPINS {
+            match self.state.try_lock() {
+                Some(state) => return state,
+                None => hint::spin_loop(),
+            }
+        }
+        self.state.lock()
+    }
+
     /// The time for a call, unless it cannot be right.
     pub(crate) fn now(&self) -> Result<UnixMillis> {
         clock::check(
@@ -135,7 +150,7 @@ impl Shared {
 
     /// Refuses new calls, and tells the threads to save everything and end.
     pub(crate) fn begin_closing(&self) {
-        self.state.lock().closing = true;
+        self.lock().closing = true;
         self.wake_committer.notify_one();
         self.wake_keeper.notify_one();
         self.wake_merger.notify_one();
@@ -144,7 +159,7 @@ impl Shared {
 
     /// Answers those who are closing or dropping the store, and any call that is left.
     pub(crate) fn finish(&self, result: Result<()>) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         (state.closing, state.finished) = (true, true);
         state.failure = result.clone().err();
         let waiters = state.awaiting_finish.take_all();
@@ -155,7 +170,7 @@ impl Shared {
     }
 
     pub(crate) fn dismiss_calls(&self, error: Error) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.loads.clear();
         let loads = state.awaiting_load.take_all();
         let others = [

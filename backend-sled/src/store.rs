@@ -33,7 +33,7 @@ impl SledStore {
     /// A store that is written to does this by itself, so few programs need to call it.
     pub async fn sweep(&self) -> Result<()> {
         let swept = {
-            let mut state = self.shared().state.lock();
+            let mut state = self.shared().lock();
             state.check_running()?;
             state.trusted = self.shared().now()?;
             state.awaiting_sweep.join()
@@ -48,7 +48,7 @@ impl SledStore {
 
     async fn load(&self, load: Load) -> Result<Loaded> {
         let loaded = {
-            let mut state = self.shared().state.lock();
+            let mut state = self.shared().lock();
             state.check_running()?;
             let loaded = state.awaiting_load.join();
             let ticket = state.awaiting_load.ticket();
@@ -68,7 +68,7 @@ impl SledStore {
     /// Applies `list` to the cache, in one step that dropping a future cannot interrupt.
     fn attempt(&self, list: List<'_>, mind_crowding: bool) -> Result<Attempt> {
         let shared = self.shared();
-        let mut guard = shared.state.lock();
+        let mut guard = shared.lock();
         let state = &mut *guard;
         state.check_running()?;
         let now = shared.now()?;
@@ -162,7 +162,7 @@ impl CounterStore for SledStore {
         let (prefix, after) = (prefix.into(), cursor.map(String::from));
         let page = self.load(Load::Page { prefix, after }).await?.page;
         let barrier = {
-            let mut state = self.shared().state.lock();
+            let mut state = self.shared().lock();
             state.check_running()?;
             self.commit_barrier(&mut state)
         };
@@ -180,7 +180,7 @@ impl CounterStore for SledStore {
     async fn close(&self) -> Result<()> {
         self.shared().begin_closing();
         let finish = {
-            let mut state = self.shared().state.lock();
+            let mut state = self.shared().lock();
             if state.finished {
                 let failure = state.failure.clone();
                 return failure.map_or(Ok(()), |error| Err(error.with_outcome_unknown()));

@@ -23,7 +23,7 @@ pub(crate) struct Running(pub(crate) Arc<Shared>);
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.begin_closing();
-        let mut state = self.0.state.lock();
+        let mut state = self.0.lock();
         // The watchdog ends a wait that it knows of.
         let _waiting = state.awaiting_finish.join();
         let wake = &self.0.wake_finished;
@@ -61,7 +61,7 @@ fn open(options: Options, now: UnixMillis, give_up: &dyn Fn() -> bool) -> io::Re
     let for_keeper = shared.clone();
     named("keeper").spawn(move || {
         let worked = catching_panics(|| work(&for_keeper, catalog, journal));
-        let failure = for_keeper.state.lock().failure.clone();
+        let failure = for_keeper.lock().failure.clone();
         let worked = worked.map_err(|error| for_keeper.report(error));
         for_keeper.finish(failure.map_or(worked, Err));
     })?;
@@ -90,7 +90,7 @@ fn work(shared: &Shared, catalog: Catalog, journal: Journal) -> io::Result<()> {
         tracing::warn!("{}; it will be slower to open", error.message());
     }
     journal.lock().note_end();
-    let tables = std::mem::take(&mut shared.state.lock().tables);
+    let tables = std::mem::take(&mut shared.lock().tables);
     drop(tables);
     Ok(())
 }

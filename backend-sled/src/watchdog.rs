@@ -16,7 +16,7 @@ const LOOKS: u32 = 60;
 /// the store. If it does not, the stuck threads keep the directory's lock.
 pub(crate) fn run(shared: &Shared, limit: Duration) {
     loop {
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let wake = &shared.wake_finished;
         wake.wait_while_for(&mut state, |state| !state.finished, limit / LOOKS);
         if state.finished {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use counterstore_core::driver::{Body, Bytes, Change, Head, Records};
 use counterstore_core::{Error, ErrorKind, Result, UnixMillis};
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use self::entry::Entry;
@@ -22,7 +23,7 @@ use self::log::{KEY_OVERHEAD, Log};
 const TRIM_PATIENCE: usize = 32;
 
 pub(crate) struct Cache {
-    entries: IndexMap<Key, Entry>,
+    entries: IndexMap<Key, Entry, RandomState>,
     weight: usize,
     /// The weight above which entries are evicted.
     capacity: usize,
@@ -34,7 +35,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
-            entries: IndexMap::new(),
+            entries: IndexMap::default(),
             weight: 0,
             capacity,
             hand: 0,

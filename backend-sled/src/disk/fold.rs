@@ -1,11 +1,12 @@
 //! Journals as a run of rows: the sum of their changes, with each key once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
 
 use counterstore_core::driver::Change;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
@@ -15,7 +16,7 @@ use crate::error::damaged;
 
 #[derive(Default)]
 pub(super) struct Fold {
-    keys: IndexMap<Box<str>, Folded>,
+    keys: IndexMap<Box<str>, Folded, RandomState>,
     scratch: Vec<u8>,
 }
 
@@ -61,24 +62,24 @@ impl Fold {
     }
 
     pub(super) fn blocks(&self) -> Blocks<'_> {
-        let mut keys: Vec<(&str, &Folded)> = self
-            .keys
-            .iter()
-            .map(|(key, folded)| (&**key, folded))
-            .collect();
+        let keys = self.keys.iter().map(|(key, folded)| (&**key, folded));
+        let mut keys: Vec<(&str, &Folded)> = keys.collect();
         keys.sort_unstable_by_key(|(key, _)| *key);
-        let mut all_rows = keys.into_iter().flat_map(|(key, folded)| {
-            let fields = folded.fields.iter();
-            let fields =
-                fields.map(|(name, value)| (rows::field_id(&rows::head_id(key), name), &**value));
-            std::iter::once((rows::head_id(key), &folded.head_value[..])).chain(fields)
-        });
+        let (mut keys, mut head_id) = (keys.into_iter(), Vec::new());
+        let mut fields = btree_map::Iter::<Box<str>, Box<[u8]>>::default();
         Box::new(std::iter::from_fn(move || {
             let mut block = Vec::with_capacity(2 * BLOCK_BYTES);
-            while block.len() < BLOCK_BYTES
-                && let Some((id, value)) = all_rows.next()
-            {
-                rows::put_row(&mut block, &id, value);
+            while block.len() < BLOCK_BYTES {
+                if let Some((name, value)) = fields.next() {
+                    rows::put_row(&mut block, &rows::field_id(&head_id, name), value);
+                } else if let Some((key, folded)) = keys.next() {
+                    head_id.clear();
+                    head_id.extend(rows::shifted(key));
+                    rows::put_row(&mut block, &head_id, &folded.head_value);
+                    fields = folded.fields.iter();
+                } else {
+                    break;
+                }
             }
             (!block.is_empty()).then_some(Ok(block))
         }))

@@ -52,7 +52,7 @@ pub(super) fn text(part: &[u8]) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|_| damaged("it holds a key that is not text"))
 }
 
-fn shifted(text: &str) -> impl Iterator<Item = u8> {
+pub(super) fn shifted(text: &str) -> impl Iterator<Item = u8> {
     text.bytes().map(|byte| byte + SHIFT)
 }
 

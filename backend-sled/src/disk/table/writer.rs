@@ -27,6 +27,8 @@ pub(in crate::disk) struct Writer {
     log: File,
     filter: FilterBuilder,
     block: Vec<u8>,
+    /// Those of the block's heads. Added in one go, they wait for memory side by side.
+    fingerprints: Vec<Fingerprint>,
     last_id: Vec<u8>,
     /// The last head's deadline, and what that was at the end of each piece.
     deadline: UnixMillis,
@@ -51,6 +53,7 @@ impl Writer {
             log: File::options().write(true).open(folder.path.join("db"))?,
             filter: FilterBuilder::new(keys, budget.filter()),
             block: Vec::new(),
+            fingerprints: Vec::new(),
             last_id: Vec::new(),
             deadline: 0,
             deadlines: Vec::new(),
@@ -67,7 +70,7 @@ impl Writer {
 
     pub(in crate::disk) fn push_head(&mut self, id: &[u8], value: &[u8]) -> io::Result<()> {
         self.summary.keys += 1;
-        self.filter.add(Fingerprint::of(id));
+        self.fingerprints.push(Fingerprint::of(id));
         self.deadline = rows::deadline(value);
         self.push_field(id, value)
     }
@@ -82,6 +85,9 @@ impl Writer {
     }
 
     fn end_block(&mut self) -> io::Result<()> {
+        for fingerprint in self.fingerprints.drain(..) {
+            self.filter.add(fingerprint);
+        }
         let packed = lz4_flex::block::compress_prepend_size(&self.block);
         self.block.clear();
         self.summary.bytes += packed.len() as u64;
