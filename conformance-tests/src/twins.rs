@@ -127,22 +127,14 @@ impl Request {
         let keys: Vec<_> = self.parts.iter().map(spell).collect::<Result<_>>()?;
         let each = self.parts.iter().zip(&keys).zip(self.nonce..);
         let each = each.map(|((part, (pattern, subject)), nonce)| {
-            SubjectCharge::new(
-                pattern,
-                subject,
-                CheckedMeter::new(part.meter)?,
-                part.cost,
-                nonce,
-            )
+            let meter = CheckedMeter::new(part.meter)?;
+            Ok(SubjectCharge::new(pattern, subject, meter, part.cost, nonce).forced(self.force))
         });
         let each: Vec<_> = each.collect::<Result<_>>()?;
         let (mut charges, id) = (Charges::new(&each)?, self.id.as_ref().map(|id| t.key(id)));
         if let Some(key) = &id {
             let ttl = Duration::from_millis(HOUR_MS as u64);
             charges = charges.with_id(OperationId { key, ttl });
-        }
-        if self.force {
-            charges = charges.forced();
         }
         if self.dry_run {
             charges = charges.dry_run();

@@ -43,11 +43,11 @@ pub trait CounterStore: Debug + Send + Sync + 'static {
         reply: &mut ChargeReply,
     ) -> Answer<'store> {
         if let Some(store) = self.as_sync() {
-            return Answer::Now(charges.by_list(reply, |list| store.apply_sync(list)));
+            return Answer::Now(charges.with_list(|list| reply.read(&store.apply_sync(list)?)));
         }
         let spelled = Spelled::new(charges);
         Answer::Later(Box::pin(async move {
-            self.apply(spelled.list(&spelled.ops())?).await?.try_into()
+            self.apply(spelled.list(&spelled.ops())?).await
         }))
     }
 

@@ -83,7 +83,7 @@ impl Limiter {
 
     /// Its rates, in the order given.
     pub fn rates(&self) -> impl Iterator<Item = Rate> {
-        self.0.meters.iter().filter_map(|meter| meter.rate)
+        self.0.meters().iter().filter_map(|meter| meter.rate)
     }
 }
 

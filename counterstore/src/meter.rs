@@ -28,8 +28,8 @@ pub(crate) struct PolicyMeter {
     pub(crate) pattern: KeyPattern,
     /// That of a calendar rate, or of a quota that is no wallet.
     pub(crate) calendar: Option<Calendar>,
-    /// What the store is told, but for a calendar's window. `None` if it is not asked at all.
-    checked: Option<CheckedMeter>,
+    /// What the store is told, but for a calendar's window.
+    pub(crate) checked: CheckedMeter,
     /// The latest window's start and length in seconds, in one word so that they always match.
     window: AtomicU64,
 }
@@ -65,31 +65,32 @@ impl PolicyMeter {
                 return Err(invalid("`unlimited` stands only in a plan, and alone"));
             }
         };
-        Self::new(keys.pattern(&identity)?, calendar).counting(Some(rate), lease_ms)
+        Self::new(keys.pattern(&identity)?, calendar)?.counting(Some(rate), lease_ms)
     }
 
     /// A quota with no calendar is a wallet.
     pub(crate) fn for_quota(keys: &KeySpace, calendar: Option<Calendar>) -> Result<Self> {
         let identity = calendar.as_ref().map(Calendar::identity).transpose()?;
         let pattern = keys.pattern(identity.as_deref().unwrap_or("wallet"))?;
-        Self::new(pattern, calendar).counting(None, 0)
+        Self::new(pattern, calendar)
     }
 
-    fn new(pattern: KeyPattern, calendar: Option<Calendar>) -> Self {
+    /// A quota's, until it is given a rate.
+    fn new(pattern: KeyPattern, calendar: Option<Calendar>) -> Result<Self> {
         let meter = Self {
             rate: None,
             pattern,
             calendar,
-            checked: None,
+            checked: CheckedMeter::new(Meter::Quota)?,
             window: 0.into(),
         };
         meter.window(meter.calendar.as_ref().map(|_| SystemClock.now()));
-        meter
+        Ok(meter)
     }
 
     fn counting(self, rate: Option<Rate>, lease_ms: u64) -> Result<Self> {
         let meter = describe(rate.as_ref(), lease_ms, || Ok(self.window(None)))?;
-        let checked = Some(CheckedMeter::new(meter)?);
+        let checked = CheckedMeter::new(meter)?;
         Ok(Self {
             rate,
             checked,
@@ -100,16 +101,6 @@ impl PolicyMeter {
     /// The same meter at another rate of its kind and period.
     pub(crate) fn at(&self, rate: Option<Rate>, lease_ms: u64) -> Result<Self> {
         self.clone().counting(rate, lease_ms)
-    }
-
-    /// A meter that shows as `rate` in a decision, and is not charged.
-    pub(crate) fn uncounted(&self, rate: Option<Rate>) -> Self {
-        let checked = None;
-        Self {
-            rate,
-            checked,
-            ..self.clone()
-        }
     }
 
     /// Moves its calendar to `zone`, if there is one, and its window to `now`. The keys stay.
@@ -132,32 +123,22 @@ impl PolicyMeter {
             .is_some_and(|own| own.shares_meter_with(rate))
     }
 
-    #[inline]
-    pub(crate) fn is_counted(&self) -> bool {
-        self.checked.is_some()
-    }
-
-    /// Whether its rate is `at once`, and it is charged.
-    #[inline]
+    /// Whether its rate is `at once`.
     pub(crate) fn gives_a_place(&self) -> bool {
-        matches!(
-            self.checked.map(CheckedMeter::get),
-            Some(Meter::InFlight { .. })
-        )
+        matches!(self.checked.get(), Meter::InFlight { .. })
     }
 
-    /// What to tell the store, if anything. Only a calendar rate asks for `now`, as in
-    /// [`window`](Self::window).
+    /// What to tell the store of a calendar rate, with `now` as in [`window`](Self::window).
     #[inline(always)]
-    pub(crate) fn for_the_store(
+    pub(crate) fn in_window(
         &self,
         now: impl FnOnce() -> Option<UnixMillis>,
-    ) -> Result<Option<CheckedMeter>> {
-        let Some(Meter::Calendar { limit, .. }) = self.checked.map(CheckedMeter::get) else {
-            return Ok(self.checked);
+    ) -> Option<Result<CheckedMeter>> {
+        let Meter::Calendar { limit, .. } = self.checked.get() else {
+            return None;
         };
         let Range { start, end } = self.window(now());
-        CheckedMeter::new(Meter::Calendar { limit, start, end }).map(Some)
+        Some(CheckedMeter::new(Meter::Calendar { limit, start, end }))
     }
 
     /// The window that holds `now`. With no `now` it is the latest one asked for, which saves

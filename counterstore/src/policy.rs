@@ -122,6 +122,37 @@ pub(crate) fn check_distinct(rates: &[Rate]) -> Result<()> {
     Ok(())
 }
 
+/// What a subject is held to: a policy's meters, or what a call's plan and zone make of them.
+#[derive(Debug, Default)]
+pub(crate) struct Terms {
+    pub(crate) meters: Vec<PolicyMeter>,
+    /// The rates that a decision shows if there are no meters.
+    pub(crate) uncounted: Box<[Option<Rate>]>,
+    /// Whether a rate is `at once`.
+    pub(crate) gives_places: bool,
+    pub(crate) has_plan: bool,
+    pub(crate) zone: Option<TimeZone>,
+}
+
+impl Terms {
+    pub(crate) fn new(meters: Vec<PolicyMeter>) -> Self {
+        Self {
+            gives_places: meters.iter().any(PolicyMeter::gives_a_place),
+            meters,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn uncounted(rates: Box<[Option<Rate>]>, zone: Option<TimeZone>) -> Self {
+        Self {
+            uncounted: rates,
+            has_plan: true,
+            zone,
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Policy {
     pub(crate) settings: Settings,
@@ -131,7 +162,7 @@ pub(crate) struct Policy {
     /// What stands in for the store under [`OnFailure::Local`].
     pub(crate) local: Option<Store>,
     pub(crate) keys: KeySpace,
-    pub(crate) meters: Box<[PolicyMeter]>,
+    pub(crate) terms: Terms,
     pub(crate) loader: Option<Loader>,
     pub(crate) leases: Arc<Leases>,
     pub(crate) telemetry: Telemetry,
@@ -148,7 +179,7 @@ impl Policy {
             local: local.transpose()?,
             store,
             keys: settings.keys()?,
-            meters: meters.into(),
+            terms: Terms::new(meters),
             loader: None,
             leases: Leases::new(settings.lease),
             telemetry: Telemetry::new(settings.observe_only),
@@ -160,6 +191,11 @@ impl Policy {
     pub(crate) fn with_rates(settings: Settings, store: Store, rates: &[Rate]) -> Result<Self> {
         let meters = settings.meters(rates)?;
         Self::new(settings, store, meters)
+    }
+
+    #[inline]
+    pub(crate) fn meters(&self) -> &[PolicyMeter] {
+        &self.terms.meters
     }
 
     /// Our best guess of the store's time. A wrong one costs another round trip, and never a

@@ -66,7 +66,7 @@ impl Quota {
     /// A load that began earlier cannot store what it read. The period's spending is kept, also
     /// the part that the database has not recorded yet.
     pub async fn invalidate(&self, subject: &str) -> Result<()> {
-        let key = self.0.meters[0].pattern.key(&Subject::new(subject));
+        let key = self.0.meters()[0].pattern.key(&Subject::new(subject));
         loader::grant(&self.0.store, &key, Grant::Invalidate).await?;
         if let Some(loader) = &self.0.loader {
             loader.abandon(subject);

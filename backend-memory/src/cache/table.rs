@@ -6,6 +6,7 @@
 //! - Its clock cannot be set and stops during a suspend, so it gets no expiry.
 //! - It can lose track of an entry that is inserted over and over, so rows change in place.
 
+use std::cell::Cell;
 use std::hash::{self, Hash};
 use std::mem;
 use std::sync::Arc;
@@ -18,7 +19,8 @@ use parking_lot::Mutex;
 
 use crate::engine::{Hasher, Key, Row, Rows, Settings, Table};
 
-type Cache = moka::sync::Cache<Place, Found, Hasher>;
+type Weight = u32;
+type Cache = moka::sync::Cache<Place, Weight, Hasher>;
 
 /// Where a row is. Its text is in the row alone.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,23 +45,20 @@ impl Hash for Place {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Found {
-    slot: u32,
-    weight: u32,
-}
-
 /// A key to look up, among the rows of its shard.
 struct Wanted<'a> {
     key: &'a Key<'a>,
     table: &'a CacheTable,
+    /// The last slot that it was compared with, which is its own if it was found.
+    slot: Cell<usize>,
 }
 
 impl Equivalent<Place> for Wanted<'_> {
     #[inline]
     fn equivalent(&self, place: &Place) -> bool {
+        self.slot.set(place.slot as usize);
         place.hash == Place::new(self.key.hash, 0).hash
-            && (self.table.get(place.slot as usize)).is_some_and(|row| row.key() == self.key.text)
+            && (self.table.get(self.slot.get())).is_some_and(|row| row.has_key(self.key.text))
     }
 }
 
@@ -84,7 +83,7 @@ impl Shared {
             let evicted = Arc::clone(&evicted);
             cache = cache
                 .max_capacity(settings.max_memory)
-                .weigher(|_, found: &Found| found.weight)
+                .weigher(|_, weight: &Weight| *weight)
                 // The default policy would drop the new key instead of an old one.
                 .eviction_policy(EvictionPolicy::lru())
                 .eviction_listener(move |place, _, cause| {
@@ -102,6 +101,7 @@ impl Shared {
 
 pub(crate) struct CacheTable {
     cache: Cache,
+    evicts: bool,
     hasher: Hasher,
     rows: Vec<Option<Row>>,
     empty_slots: Vec<u32>,
@@ -118,8 +118,7 @@ impl CacheTable {
     fn enter(&self, place: Place) {
         let weight = self.get(place.slot as usize).map_or(0, Self::weight);
         let weight = weight.try_into().unwrap_or(u32::MAX);
-        let slot = place.slot;
-        self.cache.insert(place, Found { slot, weight });
+        self.cache.insert(place, weight);
     }
 }
 
@@ -132,6 +131,7 @@ impl Table for CacheTable {
     fn new(shared: &Shared, hasher: &Hasher) -> Self {
         Self {
             cache: shared.cache.clone(),
+            evicts: shared.cache.policy().max_capacity().is_some(),
             hasher: hasher.clone(),
             rows: Vec::new(),
             empty_slots: Vec::new(),
@@ -139,9 +139,16 @@ impl Table for CacheTable {
     }
 
     #[inline]
-    fn find(&self, key: &Key<'_>) -> Option<usize> {
-        let found = self.cache.get(&Wanted { key, table: self })?;
-        Some(found.slot as usize)
+    fn find(&self, key: &Key<'_>) -> Option<(usize, &Row)> {
+        let (table, slot) = (self, Cell::new(0));
+        let wanted = Wanted { key, table, slot };
+        // `get` also tells moka that the key was used, which only eviction needs to know.
+        let is_found = match self.evicts {
+            true => self.cache.get(&wanted).is_some(),
+            false => self.cache.contains_key(&wanted),
+        };
+        let slot = is_found.then_some(wanted.slot.get())?;
+        Some((slot, self.get(slot)?))
     }
 
     fn slots(&self) -> usize {
@@ -196,9 +203,8 @@ impl Table for CacheTable {
     }
 
     fn reweigh(&mut self, slot: usize) {
-        let evicts = self.cache.policy().max_capacity().is_some();
         // One that has been evicted meanwhile must stay so: its key may have a newer row.
-        if evicts
+        if self.evicts
             && let Some(place) = self.place_of(slot)
             && self.cache.remove(&place).is_some()
         {

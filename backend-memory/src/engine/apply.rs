@@ -2,41 +2,44 @@
 
 use std::collections::BTreeMap;
 
-use counterstore_core::bounds::MAX_OPS;
+use counterstore_core::bounds::NEVER;
 use counterstore_core::driver::{self, Body, Bytes, Change, Head, Records};
 use counterstore_core::{List, Op, Reply, Result};
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::budget::{Growth, Purpose};
+use super::count::{Count, Exactly};
 use super::fields::Fields;
-use super::key::Text;
+use super::key::{Key, Text};
 use super::locked::Locked;
-use super::row::{NEVER, Row};
+use super::row::Row;
 use super::table::Table;
-
-/// A refund names three keys, and an id one more.
-const MOST_KEYS: usize = 3 * MAX_OPS + 1;
 
 impl<T: Table> Engine<T> {
     pub(crate) fn apply(&self, list: List<'_>) -> Result<Reply> {
-        match list.keys().count() {
-            ..=8 => self.apply_up_to::<8>(list),
-            _ => self.apply_up_to::<MOST_KEYS>(list),
+        let mut keys = SmallVec::<[_; 4]>::new();
+        for key in list.keys() {
+            let key = self.hasher.key(Text::Whole(key.as_bytes()));
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        match keys.len() {
+            1 => self.apply_to(Exactly::<1>, &keys, list),
+            2..=4 => self.apply_to(Exactly::<4>, &keys, list),
+            count => self.apply_to(count, &keys, list),
         }
     }
 
-    #[inline(never)]
-    fn apply_up_to<const N: usize>(&self, list: List<'_>) -> Result<Reply> {
+    fn apply_to(&self, count: impl Count, keys: &[Key<'_>], list: List<'_>) -> Result<Reply> {
         self.with_room(|may_evict| {
-            let mut locked = Locked::<T, N>::new(self);
-            for key in list.keys() {
-                let key = self.hasher.key(Text::Whole(key.as_bytes()));
-                if !locked.keys().any(|other| *other == key) {
-                    locked.add(key);
-                }
+            // Places to spare repeat the last key, and are never used.
+            let key = |position: usize| keys[position.min(keys.len() - 1)];
+            let mut locked = Locked::new(self, count, key);
+            for position in 0..keys.len() {
+                locked.find(position);
             }
-            locked.lock();
             let (reply, changes) = driver::evaluate(list, self.time.now(), &mut locked)?;
 
             let (mut growth, mut rows) = (Growth::default(), SmallVec::<[_; 2]>::new());
@@ -58,13 +61,13 @@ impl<T: Table> Engine<T> {
                 growth.add(before, after, purpose_of(list, change, old.is_some()));
             }
             if !locked.settle(growth, may_evict) {
-                return Ok(Err(growth));
+                return Err(growth.into());
             }
             for (position, change) in in_place {
                 locked.change_in_place(position, change);
             }
             locked.put_all(rows);
-            Ok(Ok(reply))
+            Ok(reply)
         })
     }
 }
@@ -103,7 +106,7 @@ fn purpose_of(list: List<'_>, change: &Change<'_>, has_a_row: bool) -> Purpose {
     }
 }
 
-impl<T: Table, const N: usize> Locked<'_, '_, T, N> {
+impl<T: Table, C: Count> Locked<'_, '_, T, C> {
     fn position(&self, key: &str) -> usize {
         let key = key.as_bytes();
         // The same address is the usual case, and needs no look at the text.
@@ -134,7 +137,7 @@ impl<T: Table, const N: usize> Locked<'_, '_, T, N> {
     }
 }
 
-impl<T: Table, const N: usize> Records for Locked<'_, '_, T, N> {
+impl<T: Table, C: Count> Records for Locked<'_, '_, T, C> {
     fn head(&mut self, key: &str) -> Result<Option<Head>> {
         Ok(self.row(self.position(key)).map(Row::head))
     }

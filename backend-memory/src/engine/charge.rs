@@ -1,6 +1,5 @@
 //! Charges: lock, read the clock, decide, find room, commit.
 
-use counterstore_core::bounds::MAX_OPS;
 use counterstore_core::charges::{ChargeReply, Charges, Meters, SubjectCharge};
 use counterstore_core::driver::{Fault, MeterWrite};
 use counterstore_core::{Result, UnixMillis};
@@ -8,185 +7,185 @@ use smallvec::SmallVec;
 
 use super::Engine;
 use super::budget::{Growth, Purpose};
+use super::count::{Count, Exactly};
 use super::key::Text;
 use super::locked::Locked;
-use super::row::{NEVER, Row};
+use super::row::Row;
+use super::sweep::Stop;
 use super::table::Table;
 
 impl<T: Table> Engine<T> {
     #[inline]
     pub(crate) fn charge(&self, charges: &Charges<'_>, reply: &mut ChargeReply) -> Result<()> {
-        match (charges.id(), charges.each().len()) {
+        if charges.id().is_some() {
             // An id's record is part of a list's semantics.
-            (Some(_), _) => charges.by_list(reply, |list| self.apply(list)),
-            (None, 1) => self.charge_up_to::<1>(charges, reply),
-            (None, 2) => self.charge_up_to::<2>(charges, reply),
-            (None, ..=8) => self.charge_up_to::<8>(charges, reply),
-            (None, _) => self.charge_up_to::<MAX_OPS>(charges, reply),
+            return charges.with_list(|list| reply.read(&self.apply(list)?));
         }
+        self.with_room(|may_evict| match charges.each().len() {
+            1 => self.try_to_charge(Exactly::<1>, charges, reply, may_evict),
+            2 => self.try_to_charge(Exactly::<2>, charges, reply, may_evict),
+            3 => self.try_to_charge(Exactly::<3>, charges, reply, may_evict),
+            4 => self.try_to_charge(Exactly::<4>, charges, reply, may_evict),
+            count => self.try_to_charge(count, charges, reply, may_evict),
+        })
     }
 
     #[inline(never)]
-    fn charge_up_to<const N: usize>(
+    fn try_to_charge(
         &self,
+        count: impl Count,
         charges: &Charges<'_>,
         reply: &mut ChargeReply,
-    ) -> Result<()> {
-        // Spelled out, so that the compiler knows the usual lengths.
-        let each = if N <= 2 {
-            &charges.each()[..N]
-        } else {
-            charges.each()
+        may_evict: bool,
+    ) -> Result<(), Stop> {
+        let (each, mut writes) = (charges.each(), count.each(|_| None));
+        let locked = Locked::new(self, count, |position| {
+            let charge = &each[position];
+            let tag = charge.subject().tag().as_bytes();
+            self.hasher.key(Text::Tagged(charge.pattern(), tag))
+        });
+        let rows = count.each(
+            #[inline(always)]
+            |position| locked.find(position),
+        );
+        // After the rows are asked for, so that the two waits overlap.
+        let now = self.time.now();
+        let found = Found {
+            rows,
+            locked: &locked,
+            now,
         };
-        self.with_room(|may_evict| {
-            let mut locked = Locked::<T, N>::new(self);
-            for charge in each {
-                let tag = charge.subject().tag().as_bytes();
-                locked.add(self.hasher.key(Text::Tagged(charge.pattern(), tag)));
-            }
-            locked.lock();
-            let now = self.time.now();
-            let mut meters = Charging {
-                each,
-                locked: &mut locked,
-                now,
-            };
-            let writes = &mut [const { None }; N][..each.len()];
-            if !charges.evaluate(now, &meters, reply, writes)? {
-                return Ok(Ok(()));
-            }
-            let writes = Writes(writes);
-            if writes
-                .each()
-                .all(|(position, write)| meters.fits(position, write))
-            {
-                meters.overwrite(writes, |_| true);
-                return Ok(Ok(()));
-            }
-            Ok(meters.resize(writes, may_evict))
-        })
+        if !charges.evaluate(now, &found, reply, writes.as_mut())? {
+            return Ok(());
+        }
+        let writes = Writes {
+            each,
+            writes: writes.as_ref(),
+        };
+        let all_fit = writes.iter().all(|(at, write)| found.has_room(at, write));
+        drop(found);
+        if !all_fit {
+            return writes.make_rows(locked, now, may_evict);
+        }
+        writes.overwrite(locked);
+        Ok(())
     }
 }
 
-/// The meters to store, by the positions of their charges.
-#[derive(Clone, Copy)]
-struct Writes<'w>(&'w [Option<MeterWrite>]);
-
-impl<'w> Writes<'w> {
-    #[inline(always)]
-    fn each(self) -> impl Iterator<Item = (usize, &'w MeterWrite)> {
-        (0..self.0.len()).filter_map(move |position| Some((position, self.0[position].as_ref()?)))
-    }
-}
-
-struct Charging<'c, 'e, 'a, T: Table, const N: usize> {
-    each: &'c [SubjectCharge<'a>],
-    locked: &'c mut Locked<'e, 'a, T, N>,
+/// The rows of a call's meters, by the positions of their charges.
+struct Found<'l, 'e, 'a, T: Table, C: Count> {
+    rows: C::Each<Option<&'l Row>>,
+    locked: &'l Locked<'e, 'a, T, C>,
     now: UnixMillis,
 }
 
-impl<T: Table, const N: usize> Meters for Charging<'_, '_, '_, T, N> {
-    #[inline(always)]
+impl<T: Table, C: Count> Found<'_, '_, '_, T, C> {
+    #[inline]
+    fn has_room(&self, position: usize, write: &MeterWrite) -> bool {
+        let old = self.rows.as_ref()[position].and_then(Row::value);
+        old.is_some_and(|old| old.len() == write.value().len())
+    }
+}
+
+impl<T: Table, C: Count> Meters for Found<'_, '_, '_, T, C> {
+    #[inline]
     fn value(&self, charge: usize) -> Result<Option<&[u8]>, Fault> {
-        let row = self.live_row(charge);
-        row.map(|row| row.value().ok_or(Fault::NotThisMeter))
+        let live = self.rows.as_ref()[charge].filter(|row| self.now < row.deadline());
+        live.map(|row| row.value().ok_or(Fault::NotThisMeter))
             .transpose()
     }
 
-    #[inline(always)]
+    #[inline]
     fn share_a_key(&self, charge: usize, other: usize) -> bool {
         self.locked.key(charge) == self.locked.key(other)
     }
 }
 
-impl<T: Table, const N: usize> Charging<'_, '_, '_, T, N> {
-    #[inline(always)]
-    fn live_row(&self, position: usize) -> Option<&Row> {
-        self.locked
-            .row(position)
-            .filter(|row| self.now < row.deadline())
+/// The meters to store, by the positions of their charges.
+#[derive(Clone, Copy)]
+struct Writes<'a> {
+    each: &'a [SubjectCharge<'a>],
+    writes: &'a [Option<MeterWrite>],
+}
+
+impl<'a> Writes<'a> {
+    #[inline]
+    fn iter(self) -> impl Iterator<Item = (usize, &'a MeterWrite)> {
+        (0..self.writes.len()).filter_map(move |at| Some((at, self.writes[at].as_ref()?)))
     }
 
-    #[inline(always)]
-    fn fits(&self, position: usize, write: &MeterWrite) -> bool {
-        let row = self.locked.row(position);
-        row.is_some_and(|row| row.has_room_for(write.value(), deadline_of(write)))
-    }
-
-    /// Stores the `chosen` writes, which fit their rows.
-    #[inline(always)]
-    fn overwrite(&mut self, writes: Writes<'_>, chosen: impl Fn(usize) -> bool) {
-        for (position, write) in writes.each().filter(|&(position, _)| chosen(position)) {
-            let kept_minutes = self.minutes_to_keep(position, write, writes);
-            self.locked.edit(position, |row| {
-                row.overwrite(write.value(), deadline_of(write));
+    /// Stores meters that all fit their rows.
+    #[inline]
+    fn overwrite(self, mut locked: Locked<'_, '_, impl Table, impl Count>) {
+        for (position, write, kept_minutes) in self.with_minutes_to_keep() {
+            locked.edit(position, |row| {
+                row.overwrite(write.value(), write.end());
                 row.keep_for(kept_minutes);
             });
         }
     }
 
-    /// Stores writes of which some need a new row, or gives the growth for which there is no room.
-    #[inline(never)]
-    fn resize(mut self, writes: Writes<'_>, may_evict: bool) -> Result<(), Growth> {
+    /// Stores meters in new rows, if there is room for them.
+    #[cold]
+    fn make_rows<T: Table>(
+        self,
+        mut locked: Locked<'_, '_, T, impl Count>,
+        now: UnixMillis,
+        may_evict: bool,
+    ) -> Result<(), Stop> {
         let (mut growth, mut rows) = (Growth::default(), SmallVec::<[_; 2]>::new());
-        for (position, write) in writes
-            .each()
-            .filter(|&(position, write)| !self.fits(position, write))
-        {
-            let key = self.locked.key(position).text;
-            let mut row = Row::with_value(key, write.value(), deadline_of(write));
-            row.keep_for(self.minutes_to_keep(position, write, writes));
-            growth.add(
-                self.locked.weight(position),
-                T::weight(&row),
-                self.purpose(position),
-            );
+        for (position, write, kept_minutes) in self.with_minutes_to_keep() {
+            let mut row = Row::with_value(locked.key(position).text, write.value(), write.end());
+            row.keep_for(kept_minutes);
+            let is_a_live_sibling = |other| {
+                self.are_siblings(position, other)
+                    && locked.row(other).is_some_and(|row| now < row.deadline())
+            };
+            let is_known =
+                locked.row(position).is_some() || (0..self.each.len()).any(is_a_live_sibling);
+            let purpose = match is_known {
+                true => Purpose::Upkeep,
+                false => Purpose::NewKey,
+            };
+            growth.add(locked.weight(position), T::weight(&row), purpose);
             rows.push((position, row));
         }
-        if !self.locked.settle(growth, may_evict) {
-            return Err(growth);
+        if !locked.settle(growth, may_evict) {
+            return Err(growth.into());
         }
-        self.overwrite(writes, |position| {
-            rows.iter().all(|(new, _)| *new != position)
-        });
-        self.locked.put_all(rows);
+        locked.put_all(rows);
         Ok(())
-    }
-
-    fn purpose(&self, position: usize) -> Purpose {
-        let mut siblings = (0..self.each.len()).filter(|&other| self.are_siblings(position, other));
-        match self.locked.row(position).is_some()
-            || siblings.any(|other| self.live_row(other).is_some())
-        {
-            true => Purpose::Upkeep,
-            false => Purpose::NewKey,
-        }
     }
 
     /// A subject keeps the room for all its meters until its last one has about a minute to run.
     /// So a full store still serves it when its shortest window starts again.
-    #[inline(always)]
-    fn minutes_to_keep(&self, position: usize, write: &MeterWrite, writes: Writes<'_>) -> u16 {
-        let mut longest = 0;
-        for (other, its_write) in writes.each() {
-            let longer_by = deadline_of(its_write) - deadline_of(write);
-            if other != position && longer_by > longest && self.are_siblings(position, other) {
-                longest = longer_by;
-            }
-        }
-        (longest / 60_000).try_into().unwrap_or(u16::MAX)
+    #[inline]
+    fn with_minutes_to_keep(self) -> impl Iterator<Item = (usize, &'a MeterWrite, u16)> {
+        // A limiter's charges follow each other.
+        let (mut siblings_end, mut last_end) = (0, 0);
+        self.iter().map(
+            #[inline(always)]
+            move |(position, write)| {
+                if position >= siblings_end {
+                    (siblings_end, last_end) = (position + 1, write.end());
+                    while let Some(next) = self.writes.get(siblings_end)
+                        && self.are_siblings(position, siblings_end)
+                    {
+                        last_end = last_end.max(next.as_ref().map_or(0, MeterWrite::end));
+                        siblings_end += 1;
+                    }
+                }
+                let minutes = (last_end - write.end()) / 60_000;
+                (position, write, minutes.try_into().unwrap_or(u16::MAX))
+            },
+        )
     }
 
     /// Whether two charges are of one limiter and one subject.
-    #[inline(always)]
-    fn are_siblings(&self, one: usize, other: usize) -> bool {
+    #[inline]
+    fn are_siblings(self, one: usize, other: usize) -> bool {
         let (one, other) = (&self.each[one], &self.each[other]);
         one.pattern().is_sibling_of(other.pattern())
             && (std::ptr::eq(one.subject(), other.subject()) || one.subject() == other.subject())
     }
-}
-
-#[inline]
-fn deadline_of(write: &MeterWrite) -> UnixMillis {
-    write.expires_at().unwrap_or(NEVER)
 }

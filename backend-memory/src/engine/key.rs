@@ -74,36 +74,25 @@ impl<'a> Text<'a> {
         };
         self.pieces().into_iter().all(agrees) && prefix.is_empty()
     }
+}
 
-    #[inline(never)]
-    fn spells(self, key: &[u8]) -> bool {
-        self.len() == key.len() && self.starts_with(key)
-    }
+/// Whether `pattern` and `tag` make `key`.
+pub(super) fn spells(pattern: &KeyPattern, tag: &[u8], key: &[u8]) -> bool {
+    let rest = key.strip_prefix(pattern.before().as_bytes());
+    let braced = rest.and_then(|rest| rest.strip_suffix(pattern.after().as_bytes()));
+    matches!(braced, Some([b'{', inside @ .., b'}']) if inside == tag)
 }
 
 impl PartialEq for Text<'_> {
-    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         match (*self, *other) {
             (Self::Tagged(one, tag), Self::Tagged(other, its_tag)) => {
-                same(tag, its_tag) && one == other
+                tag == its_tag && one == other
             }
             (Self::Whole(one), Self::Whole(other)) => one == other,
-            (Self::Whole(key), tagged) | (tagged, Self::Whole(key)) => tagged.spells(key),
+            (Self::Whole(key), Self::Tagged(pattern, tag))
+            | (Self::Tagged(pattern, tag), Self::Whole(key)) => spells(pattern, tag, key),
         }
-    }
-}
-
-/// Two words that may overlap cover a usual tag, in less time than it takes to call `memcmp`.
-#[inline(always)]
-fn same(one: &[u8], other: &[u8]) -> bool {
-    match one.len() {
-        8..=16 => {
-            one.len() == other.len()
-                && one.first_chunk::<8>() == other.first_chunk()
-                && one.last_chunk::<8>() == other.last_chunk()
-        }
-        _ => one == other,
     }
 }
 

@@ -1,88 +1,96 @@
 //! The keys of one call, with their shards locked, and committing to them.
 
-use arrayvec::ArrayVec;
+use std::cell::Cell;
+
 use counterstore_core::UnixMillis;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::budget::Growth;
+use super::count::Count;
 use super::key::{Key, shard_of};
 use super::row::Row;
 use super::shard::Shard;
 use super::table::Table;
 
-/// Up to `N` keys, by the positions in which they were given. Most calls have one or two, and the
-/// compiler does away with the loops for those.
-pub(super) struct Locked<'e, 'a, T: Table, const N: usize> {
+/// Keys go by the positions in which they were given.
+pub(super) struct Locked<'e, 'a, T: Table, C: Count> {
     engine: &'e Engine<T>,
-    keys: ArrayVec<Held<'a>, N>,
-    /// In ascending order.
-    shards: ArrayVec<MutexGuard<'e, Shard<T>>, N>,
+    keys: C::Each<Held<'a>>,
+    /// In ascending order. Keys that share a shard leave the last places empty.
+    shards: C::Each<Option<MutexGuard<'e, Shard<T>>>>,
 }
 
-struct Held<'a> {
+pub(super) struct Held<'a> {
     key: Key<'a>,
-    /// Its shard's place in `shards`.
     shard: usize,
-    /// Good until a row is inserted.
-    slot: Option<usize>,
+    /// That shard's place in `shards`.
+    place: usize,
+    /// Known once it is [found](Locked::find), and good until a row is inserted.
+    slot: Cell<Option<usize>>,
 }
 
-impl<'e, 'a, T: Table, const N: usize> Locked<'e, 'a, T, N> {
-    #[inline(always)]
-    pub(super) fn new(engine: &'e Engine<T>) -> Self {
+impl<'e, 'a, T: Table, C: Count> Locked<'e, 'a, T, C> {
+    /// Every caller locks its shards in ascending order, so no two can wait for each other.
+    #[inline]
+    pub(super) fn new(engine: &'e Engine<T>, count: C, key: impl Fn(usize) -> Key<'a>) -> Self {
+        let mut wanted = 0_u64;
+        let mut keys = count.each(
+            #[inline(always)]
+            |position| {
+                let key = key(position);
+                let (shard, slot) = (shard_of(key.hash), Cell::new(None));
+                wanted |= 1 << shard;
+                Held {
+                    key,
+                    shard,
+                    place: 0,
+                    slot,
+                }
+            },
+        );
+        let shards = count.each(|place| {
+            let number = wanted.trailing_zeros() as usize;
+            let shard = engine.shards.get(number)?;
+            wanted &= wanted - 1;
+            for held in keys.as_mut().iter_mut().filter(|held| held.shard == number) {
+                held.place = place;
+            }
+            Some(shard.0.lock())
+        });
         Self {
             engine,
-            keys: ArrayVec::new(),
-            shards: ArrayVec::new(),
+            keys,
+            shards,
         }
     }
 
+    /// Looks up the key's row, expired or not. It comes before any other use of the key.
     #[inline(always)]
-    pub(super) fn add(&mut self, key: Key<'a>) {
-        let (shard, slot) = (shard_of(key.hash), None);
-        self.keys.push(Held { key, shard, slot });
+    pub(super) fn find(&self, position: usize) -> Option<&Row> {
+        let held = &self.keys.as_ref()[position];
+        let shard = self.shards.as_ref()[held.place].as_ref()?;
+        let (slot, row) = shard.table.find(&held.key)?;
+        held.slot.set(Some(slot));
+        Some(row)
     }
 
-    /// Every caller locks its shards in ascending order, so no two can wait for each other.
-    #[inline(always)]
-    pub(super) fn lock(&mut self) {
-        let wanted = self
-            .keys
-            .iter()
-            .fold(0_u64, |set, held| set | 1 << held.shard);
-        let mut left = wanted;
-        for _ in 0..self.keys.len() {
-            if let Some(shard) = self.engine.shards.get(left.trailing_zeros() as usize) {
-                self.shards.push(shard.0.lock());
-                left &= left - 1;
-            }
-        }
-        for held in self.keys.iter_mut().take(N) {
-            held.shard = if N == 1 {
-                0
-            } else {
-                (wanted & ((1 << held.shard) - 1)).count_ones() as usize
-            };
-            held.slot = self.shards[held.shard].table.find(&held.key);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn key(&self, position: usize) -> &Key<'a> {
-        &self.keys[position].key
+    #[inline]
+    pub(super) fn key(&self, position: usize) -> Key<'a> {
+        self.keys.as_ref()[position].key
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key<'a>> + Clone {
-        self.keys.iter().map(|held| &held.key)
+        self.keys.as_ref().iter().map(|held| &held.key)
     }
 
     /// The key's row, expired or not.
-    #[inline(always)]
+    #[inline]
     pub(super) fn row(&self, position: usize) -> Option<&Row> {
-        let held = &self.keys[position];
-        self.shards[held.shard].table.get(held.slot?)
+        let held = &self.keys.as_ref()[position];
+        let shard = self.shards.as_ref()[held.place].as_ref()?;
+        shard.table.get(held.slot.get()?)
     }
 
     pub(super) fn weight(&self, position: usize) -> u64 {
@@ -95,14 +103,17 @@ impl<'e, 'a, T: Table, const N: usize> Locked<'e, 'a, T, N> {
     }
 
     /// Changes the key's row where it lies.
-    #[inline(always)]
+    #[inline]
     pub(super) fn edit(&mut self, position: usize, edit: impl FnOnce(&mut Row)) {
-        let held = &self.keys[position];
-        let table = &mut self.shards[held.shard].table;
-        if let Some(row) = held.slot.and_then(|slot| table.get_mut(slot)) {
+        let Held {
+            key, place, slot, ..
+        } = &self.keys.as_ref()[position];
+        if let Some(shard) = &mut self.shards.as_mut()[*place]
+            && let Some(row) = slot.get().and_then(|slot| shard.table.get_mut(slot))
+        {
             edit(row);
             let due = row.due();
-            self.note(position, due);
+            self.engine.note(shard, key.hash, due);
         }
     }
 
@@ -110,39 +121,49 @@ impl<'e, 'a, T: Table, const N: usize> Locked<'e, 'a, T, N> {
     pub(super) fn resize(&mut self, position: usize, edit: impl FnOnce(&mut Row)) {
         let before = self.weight(position);
         self.edit(position, edit);
-        let Held { shard, slot, .. } = self.keys[position];
-        if let Some(slot) = slot.filter(|_| self.weight(position) != before) {
-            self.shards[shard].table.reweigh(slot);
+        if self.weight(position) != before {
+            self.with_slot(position, T::reweigh);
         }
     }
 
     pub(super) fn remove(&mut self, position: usize) {
-        let held = &mut self.keys[position];
-        if let Some(slot) = held.slot.take() {
-            self.shards[held.shard].table.remove(slot);
-        }
+        self.with_slot(position, |table, slot| drop(table.remove(slot)));
+        self.keys.as_ref()[position].slot.set(None);
     }
 
     /// Stores whole rows. It comes last, since an insertion may move the others.
     pub(super) fn put_all(&mut self, rows: impl IntoIterator<Item = (usize, Row)>) {
         let mut new = SmallVec::<[_; 2]>::new();
         for (position, row) in rows {
-            match self.keys[position].slot {
+            match self.keys.as_ref()[position].slot.get() {
                 Some(_) => self.resize(position, |old| *old = row),
                 None => new.push((position, row)),
             }
         }
         for (position, row) in new {
-            self.note(position, row.due());
-            let held = &self.keys[position];
-            self.shards[held.shard].insert(held.key.hash, row);
+            let Held { key, place, .. } = self.keys.as_ref()[position];
+            if let Some(shard) = &mut self.shards.as_mut()[place] {
+                self.engine.note(shard, key.hash, row.due());
+                shard.insert(key.hash, row);
+            }
         }
     }
 
-    #[inline(always)]
-    fn note(&mut self, position: usize, due: UnixMillis) {
-        let held = &self.keys[position];
-        self.shards[held.shard].note(due);
-        self.engine.schedule.note(shard_of(held.key.hash), due);
+    fn with_slot(&mut self, position: usize, change: impl FnOnce(&mut T, usize)) {
+        let Held { place, slot, .. } = &self.keys.as_ref()[position];
+        if let (Some(shard), Some(slot)) = (&mut self.shards.as_mut()[*place], slot.get()) {
+            change(&mut shard.table, slot);
+        }
+    }
+}
+
+impl<T: Table> Engine<T> {
+    /// Tells the sweep that a row with this hash is due then.
+    #[inline]
+    fn note(&self, shard: &mut Shard<T>, hash: u64, due: UnixMillis) {
+        // The schedule is never later than what the shard has noted.
+        if shard.note(due) {
+            self.schedule.note(shard_of(hash), due);
+        }
     }
 }

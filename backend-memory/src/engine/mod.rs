@@ -6,6 +6,7 @@
 mod apply;
 mod budget;
 mod charge;
+mod count;
 mod fields;
 mod key;
 mod locked;

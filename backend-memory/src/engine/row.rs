@@ -1,15 +1,15 @@
 //! One record, in the 72 bytes that a table has for it.
 
+use std::hint::cold_path;
+
 use counterstore_core::UnixMillis;
+use counterstore_core::bounds::NEVER;
 use counterstore_core::charges::KeyPattern;
 use counterstore_core::driver::{Body, Bytes, Head, meter_end};
 use smallvec::SmallVec;
 
 use super::fields::{Fields, allocated};
-use super::key::Text;
-
-/// The deadline of a key that never expires.
-pub(crate) const NEVER: UnixMillis = UnixMillis::MAX;
+use super::key::{Text, spells};
 
 const MINUTE_MS: i64 = 60_000;
 const PACKED_BYTES: usize = 60;
@@ -29,7 +29,7 @@ const _: () = assert!(size_of::<Row>() <= 72);
 /// Its deadline is the end that every meter's value holds.
 pub(crate) struct Packed {
     pattern: KeyPattern,
-    /// The value, then the tag.
+    /// The value at the start, and the tag at the end.
     bytes: [u8; PACKED_BYTES],
     value_len: u8,
     tag_len: u8,
@@ -46,6 +46,27 @@ pub(crate) struct Spelled {
     kept_minutes: u16,
 }
 
+impl Packed {
+    #[inline]
+    fn has_tag(&self, tag: &[u8]) -> bool {
+        if usize::from(self.tag_len) != tag.len() {
+            return false;
+        }
+        // Two words that may overlap cover a usual tag, sooner than a call of `memcmp` would.
+        let own = &self.bytes[PACKED_BYTES - tag.len()..];
+        match tag.len() {
+            8..=16 => {
+                own.first_chunk::<8>() == tag.first_chunk()
+                    && own.last_chunk::<8>() == tag.last_chunk()
+            }
+            _ => {
+                cold_path();
+                own == tag
+            }
+        }
+    }
+}
+
 impl Row {
     pub(super) fn with_value(key: Text<'_>, value: &[u8], deadline: UnixMillis) -> Self {
         if let Text::Tagged(pattern, tag) = key
@@ -55,7 +76,7 @@ impl Row {
         {
             let mut bytes = [0; PACKED_BYTES];
             bytes[..value.len()].copy_from_slice(value);
-            bytes[value.len()..][..tag.len()].copy_from_slice(tag);
+            bytes[PACKED_BYTES - tag.len()..].copy_from_slice(tag);
             return Self::Packed(Packed {
                 pattern: pattern.clone(),
                 bytes,
@@ -96,10 +117,24 @@ impl Row {
     pub(crate) fn key(&self) -> Text<'_> {
         match self {
             Self::Packed(row) => {
-                let tag = &row.bytes[row.value_len.into()..][..row.tag_len.into()];
+                let tag = &row.bytes[PACKED_BYTES - usize::from(row.tag_len)..];
                 Text::Tagged(&row.pattern, tag)
             }
             Self::Spelled(row) => Text::Whole(&row.bytes[..row.key_len.into()]),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_key(&self, key: Text<'_>) -> bool {
+        match (self, key) {
+            (Self::Packed(row), Text::Tagged(pattern, tag)) => {
+                row.has_tag(tag) && row.pattern == *pattern
+            }
+            (Self::Spelled(row), Text::Tagged(pattern, tag)) => {
+                cold_path();
+                spells(pattern, tag, &row.bytes[..row.key_len.into()])
+            }
+            (_, Text::Whole(_)) => self.key() == key,
         }
     }
 
@@ -187,8 +222,7 @@ impl Row {
     pub(super) fn due(&self) -> UnixMillis {
         let (Self::Packed(Packed { kept_minutes, .. })
         | Self::Spelled(Spelled { kept_minutes, .. })) = self;
-        self.deadline()
-            .saturating_add(i64::from(*kept_minutes) * MINUTE_MS)
+        self.deadline() + i64::from(*kept_minutes) * MINUTE_MS
     }
 
     /// The bytes that it holds outside its table.

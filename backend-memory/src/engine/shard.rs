@@ -1,8 +1,9 @@
 //! A table, and the sweep that goes round it.
 
 use counterstore_core::UnixMillis;
+use counterstore_core::bounds::NEVER;
 
-use super::row::{NEVER, Row};
+use super::row::Row;
 use super::table::{Rows, Table};
 
 /// How many slots one step of a sweep looks at.
@@ -33,10 +34,14 @@ impl<T: Table> Shard<T> {
         }
     }
 
-    /// Learns that a row, wherever it is, is now due then.
+    /// Learns that a row, wherever it is, is now due then, and says whether that is news.
     #[inline]
-    pub(super) fn note(&mut self, due: UnixMillis) {
-        self.earliest = self.earliest.min(due);
+    pub(super) fn note(&mut self, due: UnixMillis) -> bool {
+        let is_earlier = due < self.earliest;
+        if is_earlier {
+            self.earliest = due;
+        }
+        is_earlier
     }
 
     pub(super) fn insert(&mut self, hash: u64, row: Row) {
@@ -56,7 +61,7 @@ impl<T: Table> Shard<T> {
                 Some(due) if due <= cutoff => {
                     freed += self.table.remove(slot).as_ref().map_or(0, T::weight);
                 }
-                Some(due) => self.note(due),
+                Some(due) => self.earliest = self.earliest.min(due),
                 None => {}
             }
         }

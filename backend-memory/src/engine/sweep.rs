@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use counterstore_core::{Result, UnixMillis};
+use counterstore_core::bounds::NEVER;
+use counterstore_core::{Error, Result, UnixMillis};
 
 use super::Engine;
 use super::budget::Growth;
 use super::key::{SHARDS, shard_of};
-use super::row::NEVER;
 use super::table::Table;
 
 /// For each shard, an instant before which none of its keys expires.
@@ -39,26 +39,45 @@ impl Schedule {
     }
 }
 
+/// Why an attempt did not commit.
+pub(super) enum Stop {
+    Failed(Error),
+    NoRoomFor(Box<Growth>),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Growth> for Stop {
+    fn from(growth: Growth) -> Self {
+        Self::NoRoomFor(growth.into())
+    }
+}
+
 impl<T: Table> Engine<T> {
     /// Repeats `attempt` until it has the room that it needs, or none can be made. It is told
-    /// whether it may count on eviction, and gives the growth that did not fit.
+    /// whether it may count on eviction.
     ///
     /// Making room takes other locks, which is why the call has to start over.
     #[inline]
     pub(super) fn with_room<R>(
         &self,
-        mut attempt: impl FnMut(bool) -> Result<Result<R, Growth>>,
+        mut attempt: impl FnMut(bool) -> Result<R, Stop>,
     ) -> Result<R> {
         let mut may_evict = false;
         loop {
-            match attempt(may_evict)? {
+            match attempt(may_evict) {
                 Ok(done) => {
                     if may_evict {
                         self.maintain();
                     }
                     return Ok(done);
                 }
-                Err(growth) => may_evict = self.make_room(growth)?,
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::NoRoomFor(growth)) => may_evict = self.make_room(*growth)?,
             }
         }
     }

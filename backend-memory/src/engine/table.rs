@@ -13,7 +13,8 @@ pub(crate) trait Table: Send + Sized + 'static {
 
     fn new(shared: &Self::Shared, hasher: &Hasher) -> Self;
 
-    fn find(&self, key: &Key<'_>) -> Option<usize>;
+    /// The key's slot and row.
+    fn find(&self, key: &Key<'_>) -> Option<(usize, &Row)>;
 
     /// How many slots there are, the empty ones included.
     fn slots(&self) -> usize;

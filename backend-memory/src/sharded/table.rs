@@ -38,10 +38,11 @@ impl Table for PackedTable {
     }
 
     #[inline(always)]
-    fn find(&self, key: &Key<'_>) -> Option<usize> {
+    fn find(&self, key: &Key<'_>) -> Option<(usize, &Row)> {
         for slot in self.rows.iter_hash_buckets(key.hash) {
-            if self.get(slot)?.key() == key.text {
-                return Some(slot);
+            let row = self.get(slot)?;
+            if row.has_key(key.text) {
+                return Some((slot, row));
             }
         }
         None

@@ -59,7 +59,7 @@ pub(crate) trait Engine: SyncStore + Sized {
             .zip(&split)
             .map(|(charge, key)| on_split_key(charge, key));
         let reply = self.charge_now(&each.collect::<Result<Vec<_>>>()?)?;
-        Ok((reply.now, reply.outcomes.into_vec()))
+        Ok((reply.now, reply.outcomes))
     }
 
     fn charge_now(&self, charges: &[SubjectCharge<'_>]) -> Result<ChargeReply> {
@@ -120,7 +120,9 @@ pub(crate) fn on_split_key<'a>(
     (pattern, subject): &'a (KeyPattern, Subject<'a>),
 ) -> Result<SubjectCharge<'a>> {
     let meter = CheckedMeter::new(charge.meter)?;
-    SubjectCharge::new(pattern, subject, meter, charge.cost, charge.nonce)
+    let each = SubjectCharge::new(pattern, subject, meter, charge.cost, charge.nonce);
+    // A list names its first mistake, so each cost is checked in its turn.
+    Charges::new(&[each]).map(|_| each)
 }
 
 pub(crate) fn put_field<'a>(key: &'a str, field: &'a str, value: &'a [u8]) -> Op<'a> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use counterstore_core::charges::{Answer, ChargeReply, Charges};
 use counterstore_core::{Charged, List, Meter, Op};
 use counterstore_memory::DEFAULT_MAX_MEMORY;
 
@@ -27,19 +28,21 @@ pub(crate) fn known_keys_need_no_allocation<S: Engine>() {
     let (store, clock) = S::frozen(DEFAULT_MAX_MEMORY);
     let keys = [0, 1, 2, 3].map(subject);
     let split = keys.each_ref().map(|key| split(key).unwrap());
-    let mut admitted = 0;
+    let (mut admitted, mut reply) = (0, ChargeReply::default());
     let mut round = || {
         let charges = [0, 1, 2, 3].map(|index| charge(&keys[index], FIFTY_OF_EACH_RATE[index]));
-        let reply = store.apply_sync(List::new(&charges.map(Op::Charge)).unwrap());
-        admitted += u64::from(!reply.unwrap().refused());
+        let listed = store.apply_sync(List::new(&charges.map(Op::Charge)).unwrap());
+        admitted += u64::from(!listed.unwrap().refused());
 
         let each = [0, 1, 2, 3].map(|index| on_split_key(&charges[index], &split[index]).unwrap());
-        for group in [1, 2] {
-            let replies = each
-                .chunks(group)
-                .map(|some| store.charge_now(some).unwrap());
-            let outcomes = replies.flat_map(|reply| reply.outcomes);
-            admitted += u64::from(outcomes.filter(Charged::is_admitted).count() == 4);
+        for group in [1, 2, 4] {
+            let mut all_admitted = true;
+            for some in each.chunks(group) {
+                let answer = store.charge(&Charges::new(some).unwrap(), &mut reply);
+                assert!(matches!(answer, Answer::Now(Ok(()))));
+                all_admitted &= reply.outcomes.iter().all(Charged::is_admitted);
+            }
+            admitted += u64::from(all_admitted);
         }
         clock.advance(Duration::from_millis(1));
     };

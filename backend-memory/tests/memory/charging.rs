@@ -104,7 +104,7 @@ pub(crate) fn a_charge_does_what_a_list_does<S: Engine>() {
             let outcomes = disturb(&fast, &mut random.clone(), key, now);
             assert_eq!(disturb(&slow, &mut random, key, now), outcomes);
         }
-        let count = [1, 1, 2, 2, 3][random.usize(..5)];
+        let count = [1, 1, 1, 2, 2, 2, 3, 3, 4, 5][random.usize(..10)];
         let charges: Vec<_> = (0..count)
             .map(|_| any_charge(&mut random, &keys, now))
             .collect();
@@ -112,7 +112,7 @@ pub(crate) fn a_charge_does_what_a_list_does<S: Engine>() {
         let answer = fast.charge_all(&charges);
         if let Ok((_, outcomes)) = &answer {
             let all_admitted = outcomes.iter().all(Charged::is_admitted);
-            admitted[count - 1] += usize::from(all_admitted);
+            admitted[count.min(3) - 1] += usize::from(all_admitted);
             undone += usize::from(outcomes[0].is_admitted() && !all_admitted);
         }
         assert_eq!(

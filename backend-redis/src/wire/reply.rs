@@ -193,17 +193,11 @@ impl Found<'_> {
 
     /// Makes the charge again, to learn what it gave and what it wrote.
     fn replay(&self, charge: Charge<'_>, now: UnixMillis) -> Result<(Charged, Option<MeterWrite>)> {
-        let (mut outcome, mut writes) = (None, [None]);
-        charge_all(
-            iter::once(charge),
-            now,
-            self,
-            |charged| outcome = Some(charged),
-            &mut writes,
-        )
-        .map_err(|(_, fault)| fault.at(charge.key))?;
-        let [write] = writes;
-        Ok((outcome.ok_or_else(unexpected_reply)?, write))
+        let (mut outcomes, mut writes) = ([Charged::Unloaded], [None]);
+        charge_all(iter::once(&charge), now, self, &mut outcomes, &mut writes)
+            .map_err(|(_, fault)| fault.at(charge.key))?;
+        let ([outcome], [write]) = (outcomes, writes);
+        Ok((outcome, write))
     }
 }
 

@@ -77,14 +77,7 @@ impl Session {
 fn split(key: &str) -> Option<(KeyPattern, Subject<'static>)> {
     let (before, rest) = key.split_once('{')?;
     let (tag, after) = rest.split_once('}')?;
-    let text = match tag {
-        "%" => String::new(),
-        _ => tag
-            .replace("%7B", "{")
-            .replace("%7D", "}")
-            .replace("%25", "%"),
-    };
-    let subject = Subject::new(text);
+    let subject = Subject::from_tag(tag)?;
     (subject.tag() == tag).then_some((KeyPattern::new(before, after).ok()?, subject))
 }
 
@@ -99,18 +92,13 @@ fn start_charges<'s>(
         _ => None,
     });
     let parts: Vec<_> = parts.collect::<Option<_>>()?;
-    let forced = parts[0].1.force;
-    parts
-        .iter()
-        .all(|(_, charge)| charge.force == forced)
-        .then_some(())?;
     let each = parts.iter().map(|((pattern, subject), charge)| {
         let meter = CheckedMeter::new(charge.meter)?;
-        SubjectCharge::new(pattern, subject, meter, charge.cost, charge.nonce)
+        let each = SubjectCharge::new(pattern, subject, meter, charge.cost, charge.nonce);
+        Ok(each.forced(charge.force))
     });
     let each: Vec<_> = each.collect::<Result<_>>().ok()?;
     let charges = Charges::new(&each).ok()?;
-    let charges = if forced { charges.forced() } else { charges };
     let charges = call.id.map_or(charges, |id| charges.with_id(id));
     let charges = if call.dry_run {
         charges.dry_run()
@@ -131,13 +119,16 @@ pub(crate) fn charge_through<'s>(
 }
 
 async fn reply_to(answer: Answer<'_>, filled_in: ChargeReply) -> Result<Reply> {
-    let reply = match answer {
-        Answer::Now(answered) => answered.map(|()| filled_in),
+    match answer {
+        Answer::Now(answered) => answered.map(|()| Reply {
+            now: filled_in.now,
+            outcomes: filled_in
+                .outcomes
+                .into_iter()
+                .map(Outcome::Charged)
+                .collect(),
+            replayed: filled_in.replayed,
+        }),
         Answer::Later(reply) => reply.await,
-    }?;
-    Ok(Reply {
-        now: reply.now,
-        outcomes: reply.outcomes.into_iter().map(Outcome::Charged).collect(),
-        replayed: reply.replayed,
-    })
+    }
 }

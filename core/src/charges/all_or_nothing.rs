@@ -1,7 +1,8 @@
 //! Charging several meters, all or none.
 
 use crate::driver::{Fault, MeterWrite};
-use crate::{Charge, Charged, UnixMillis, meter};
+use crate::meter::{self, Verdict};
+use crate::{Charge, Charged, UnixMillis};
 
 /// The meters that some charges name, held still. A charge goes by its position.
 pub trait Meters {
@@ -15,20 +16,20 @@ pub trait Meters {
 /// Decides `charges` at `now`, in order, each seeing the ones before it. Their keys are not looked
 /// at: `meters` knows them.
 ///
-/// Each outcome goes to `outcome`. `writes` has an empty place for each charge. If the result is
+/// `outcomes` and `writes` have a place for each charge, and the latter are empty. If the result is
 /// `true`, all were admitted, and `writes` holds the meters to store, new ones among them and no
 /// key twice. A failure names the position of its charge.
-#[inline(always)]
+#[inline]
 pub fn charge_all<'a>(
-    charges: impl Iterator<Item = Charge<'a>>,
+    charges: impl Iterator<Item = &'a Charge<'a>>,
     now: UnixMillis,
     meters: &impl Meters,
-    mut outcome: impl FnMut(Charged),
+    outcomes: &mut [Charged],
     writes: &mut [Option<MeterWrite>],
 ) -> Result<bool, (usize, Fault)> {
     let mut admitted = true;
-    for (index, charge) in charges.take(writes.len()).enumerate() {
-        let (earlier, [own, ..]) = writes.split_at_mut(index) else {
+    for ((index, charge), outcome) in (0..writes.len()).zip(charges).zip(outcomes) {
+        let (earlier, [write, ..]) = writes.split_at_mut(index) else {
             break;
         };
         let twin =
@@ -37,23 +38,10 @@ pub fn charge_all<'a>(
             Some(twin) => earlier[twin].as_ref().map(MeterWrite::value),
             None => meters.value(index).map_err(|fault| (index, fault))?,
         };
-        let decided = meter::charge_then(
-            &charge,
-            now,
-            value,
-            #[inline(always)]
-            |(charged, write)| {
-                admitted &= charged.is_admitted();
-                outcome(charged);
-                if let Some(write) = write {
-                    *own = Some(write);
-                }
-            },
-        );
-        decided.map_err(|fault| (index, fault))?;
-        if let Some(twin) = twin
-            && own.is_some()
-        {
+        meter::charge(charge, now, value, Verdict { outcome, write })
+            .map_err(|fault| (index, fault))?;
+        admitted &= outcome.is_admitted();
+        if let Some(twin) = twin.filter(|_| write.is_some()) {
             earlier[twin] = None;
         }
     }

@@ -12,11 +12,9 @@ mod subject;
 use std::fmt;
 use std::pin::Pin;
 
-use smallvec::SmallVec;
-
 use crate::bounds::{MAX_COUNT, MAX_NONCE, MAX_OPS};
-use crate::driver::{Fault, MeterWrite};
-use crate::{Charge, Charged, Error, List, Meter, OperationId, Reply, Result, UnixMillis};
+use crate::driver::{Fault, MeterWrite, unexpected_reply};
+use crate::{Charge, Charged, Error, List, Meter, OperationId, Outcome, Reply, Result, UnixMillis};
 
 pub use all_or_nothing::{Meters, charge_all};
 pub use pattern::KeyPattern;
@@ -46,13 +44,12 @@ impl CheckedMeter {
 pub struct SubjectCharge<'a> {
     pattern: &'a KeyPattern,
     subject: &'a Subject<'a>,
-    meter: CheckedMeter,
-    cost: u64,
-    nonce: u64,
+    /// Its key is empty.
+    charge: Charge<'static>,
 }
 
 impl<'a> SubjectCharge<'a> {
-    /// It is an error if `cost` is past its bound. Only the low 48 bits of `nonce` count.
+    /// Only the low 48 bits of `nonce` count.
     #[inline]
     pub fn new(
         pattern: &'a KeyPattern,
@@ -60,17 +57,27 @@ impl<'a> SubjectCharge<'a> {
         meter: CheckedMeter,
         cost: u64,
         nonce: u64,
-    ) -> Result<Self> {
-        if cost > MAX_COUNT {
-            return Err(crate::list::beyond_a_counter("the cost"));
-        }
-        Ok(Self {
-            pattern,
-            subject,
-            meter,
+    ) -> Self {
+        let charge = Charge {
+            key: "",
+            meter: meter.0,
             cost,
             nonce: nonce & MAX_NONCE,
-        })
+            force: false,
+        };
+        Self {
+            pattern,
+            subject,
+            charge,
+        }
+    }
+
+    /// See [`Charge::force`].
+    #[inline]
+    #[must_use]
+    pub fn forced(mut self, force: bool) -> Self {
+        self.charge.force = force;
+        self
     }
 
     /// The key, but for its tag.
@@ -97,11 +104,10 @@ pub struct Charges<'a> {
     charges: &'a [SubjectCharge<'a>],
     id: Option<OperationId<'a>>,
     dry_run: bool,
-    force: bool,
 }
 
 impl<'a> Charges<'a> {
-    /// It is an error if there are none, or more than a list can hold.
+    /// It is an error if there are none, more than a list can hold, or a cost is past its bound.
     #[inline]
     pub fn new(charges: &'a [SubjectCharge<'a>]) -> Result<Self> {
         if !(1..=MAX_OPS).contains(&charges.len()) {
@@ -109,11 +115,13 @@ impl<'a> Charges<'a> {
                 "a call makes from 1 to {MAX_OPS} charges"
             )));
         }
+        if charges.iter().any(|each| each.charge.cost > MAX_COUNT) {
+            return Err(crate::list::beyond_a_counter("the cost"));
+        }
         Ok(Self {
             charges,
             id: None,
             dry_run: false,
-            force: false,
         })
     }
 
@@ -133,14 +141,6 @@ impl<'a> Charges<'a> {
         Self { dry_run, ..self }
     }
 
-    /// See [`Charge::force`].
-    #[inline]
-    #[must_use]
-    pub fn forced(self) -> Self {
-        let force = true;
-        Self { force, ..self }
-    }
-
     /// The charges, in order.
     #[inline]
     pub fn each(&self) -> &'a [SubjectCharge<'a>] {
@@ -153,20 +153,15 @@ impl<'a> Charges<'a> {
         self.id
     }
 
-    /// Spells out the keys, and has `apply` run the list that these charges stand for.
-    pub fn by_list(
-        &self,
-        reply: &mut ChargeReply,
-        apply: impl FnOnce(List<'_>) -> Result<Reply>,
-    ) -> Result<()> {
+    /// Spells out the keys, and lends `borrower` the list that these charges stand for.
+    pub fn with_list<R>(&self, borrower: impl FnOnce(List<'_>) -> Result<R>) -> Result<R> {
         let spelled = Spelled::new(self);
-        *reply = apply(spelled.list(&spelled.ops())?)?.try_into()?;
-        Ok(())
+        borrower(spelled.list(&spelled.ops())?)
     }
 
     /// Decides charges that have no id against `meters`, through [`charge_all`], and fills in
     /// `reply`. If it gives `true`, the store then commits `writes`, all or none.
-    #[inline(always)]
+    #[inline]
     pub fn evaluate(
         &self,
         now: UnixMillis,
@@ -174,45 +169,42 @@ impl<'a> Charges<'a> {
         reply: &mut ChargeReply,
         writes: &mut [Option<MeterWrite>],
     ) -> Result<bool> {
-        reply.now = now;
-        reply.outcomes.clear();
-        let charges = self.charges[..writes.len()]
-            .iter()
-            .map(|charge| self.unspelled(charge));
-        match charge_all(
-            charges,
-            now,
-            meters,
-            #[inline(always)]
-            |charged| reply.outcomes.push(charged),
-            writes,
-        ) {
+        (reply.now, reply.replayed) = (now, false);
+        if reply.outcomes.len() != writes.len() {
+            reply.outcomes.resize(writes.len(), Charged::Unloaded);
+        }
+        let charges = self.charges.iter().map(|each| &each.charge);
+        match charge_all(charges, now, meters, &mut reply.outcomes, writes) {
             Ok(admitted) => Ok(admitted && !self.dry_run),
             Err((index, fault)) => Err(self.charges[index].error(fault)),
         }
     }
-
-    #[inline]
-    fn unspelled(&self, charge: &SubjectCharge<'_>) -> Charge<'static> {
-        Charge {
-            key: "",
-            meter: charge.meter.0,
-            cost: charge.cost,
-            nonce: charge.nonce,
-            force: self.force,
-        }
-    }
 }
 
-/// The [`Reply`] to [`Charges`].
+/// The [`Reply`] to [`Charges`]. One that is used again needs no allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ChargeReply {
     /// See [`Reply::now`].
     pub now: UnixMillis,
     /// What each charge gave, in order.
-    pub outcomes: SmallVec<[Charged; 2]>,
+    pub outcomes: Vec<Charged>,
     /// See [`Reply::replayed`].
     pub replayed: bool,
+}
+
+impl ChargeReply {
+    /// Fills it in from the reply to the [list](Charges::with_list).
+    pub fn read(&mut self, reply: &Reply) -> Result<()> {
+        (self.now, self.replayed) = (reply.now, reply.replayed);
+        self.outcomes.clear();
+        for outcome in &reply.outcomes {
+            let Outcome::Charged(charged) = outcome else {
+                return Err(unexpected_reply());
+            };
+            self.outcomes.push(*charged);
+        }
+        Ok(())
+    }
 }
 
 /// A store's answer to [`Charges`]: at once if it never waits, and otherwise later.
@@ -220,8 +212,8 @@ pub struct ChargeReply {
 pub enum Answer<'store> {
     /// The charges are decided, and the caller's reply has been filled in.
     Now(Result<()>),
-    /// The future decides them.
-    Later(Pin<Box<dyn Future<Output = Result<ChargeReply>> + Send + 'store>>),
+    /// The future decides them, and gives the reply to their list.
+    Later(Pin<Box<dyn Future<Output = Result<Reply>> + Send + 'store>>),
 }
 
 impl fmt::Debug for Answer<'_> {

@@ -62,15 +62,21 @@ impl KeyPattern {
         self.0.digest_of_before == other.0.digest_of_before
     }
 
-    /// The pieces of the key of `subject`, in order.
-    #[inline]
-    pub fn pieces<'a>(&'a self, subject: &'a Subject<'_>) -> [&'a str; 5] {
-        [&self.0.before, "{", subject.tag(), "}", &self.0.after]
-    }
-
     /// The key of `subject`.
     pub fn key(&self, subject: &Subject<'_>) -> String {
-        self.pieces(subject).concat()
+        let around = self.before().len() + "{}".len() + self.after().len();
+        let mut key = String::with_capacity(around + subject.tag().len());
+        self.spell(subject, &mut key);
+        key
+    }
+
+    #[inline]
+    pub(super) fn spell(&self, subject: &Subject<'_>, keys: &mut String) {
+        keys.push_str(self.before());
+        keys.push('{');
+        keys.push_str(subject.tag());
+        keys.push('}');
+        keys.push_str(self.after());
     }
 
     /// A hash of the pattern, so that a table can find a key by hashing its tag alone. It holds

@@ -18,18 +18,22 @@ pub(super) const MAX_TAG_BYTES: usize = 256;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject<'a> {
-    text: Cow<'a, str>,
-    escaped: Option<String>,
+    tag: Cow<'a, str>,
+    /// `None` if it is its own tag.
+    text: Option<Cow<'a, str>>,
 }
 
 impl<'a> Subject<'a> {
     /// Escapes `text`, if it needs that.
-    #[inline]
+    #[inline(always)]
     pub fn new(text: impl Into<Cow<'a, str>>) -> Self {
         let text = text.into();
         let is_plain = (1..=MAX_TAG_BYTES).contains(&text.len()) && !has_special(text.as_bytes());
-        let escaped = (!is_plain).then(|| escape(&text));
-        Self { text, escaped }
+        let (tag, text) = match is_plain {
+            true => (text, None),
+            false => (escape(&text).into(), Some(text)),
+        };
+        Self { tag, text }
     }
 
     /// The subject that has this [`tag`](Self::tag), or `None` if the tag is a hash.
@@ -45,50 +49,44 @@ impl<'a> Subject<'a> {
     /// The text as it was given.
     #[inline]
     pub fn text(&self) -> &str {
-        &self.text
+        self.text.as_ref().unwrap_or(&self.tag)
     }
 
     /// The text as a key holds it: `%`, `{` and `}` are escaped as in a URL, the empty text is
     /// `%`, and what would be over 256 bytes long is `%#` and its BLAKE3 hash.
     #[inline]
     pub fn tag(&self) -> &str {
-        self.escaped.as_deref().unwrap_or(&self.text)
+        &self.tag
     }
 
     /// The same subject, borrowing nothing.
     pub fn into_owned(self) -> Subject<'static> {
         Subject {
-            text: self.text.into_owned().into(),
-            escaped: self.escaped,
+            tag: self.tag.into_owned().into(),
+            text: self.text.map(|text| text.into_owned().into()),
         }
     }
 }
 
-const fn escape_of(byte: u8) -> Option<&'static str> {
-    match byte {
-        b'%' => Some("%25"),
-        b'{' => Some("%7B"),
-        b'}' => Some("%7D"),
-        _ => None,
+/// `memchr` takes under 16 bytes one by one, which would be a quarter of a call in memory.
+#[inline(always)]
+fn has_special(bytes: &[u8]) -> bool {
+    let in_block = |block: &[u8; 8]| {
+        let has = |special| {
+            block
+                .iter()
+                .fold(false, |any, byte| any | (byte == special))
+        };
+        has(&b'%') | has(&b'{') | has(&b'}')
+    };
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) if bytes.len() <= 16 => in_block(first) | in_block(last),
+        _ => search_for_special(bytes),
     }
 }
 
-/// Looks at eight bytes at once. Testing them one by one would be a third of a call in memory.
-#[inline]
-fn has_special(bytes: &[u8]) -> bool {
-    const EACH_BYTE: u64 = u64::MAX / 0xFF;
-    let in_block = |block: &[u8; 8]| {
-        // A byte that equals `special` becomes zero, and only a zero starts a borrow.
-        let borrows = |special: u8| {
-            let differences = u64::from_ne_bytes(*block) ^ (EACH_BYTE * u64::from(special));
-            differences.wrapping_sub(EACH_BYTE) & !differences
-        };
-        (borrows(b'%') | borrows(b'{') | borrows(b'}')) & (EACH_BYTE << 7) != 0
-    };
-    match bytes.last_chunk() {
-        Some(last) => in_block(last) || bytes[..bytes.len() - 1].as_chunks().0.iter().any(in_block),
-        None => bytes.iter().any(|&byte| escape_of(byte).is_some()),
-    }
+fn search_for_special(bytes: &[u8]) -> bool {
+    memchr::memchr3(b'%', b'{', b'}', bytes).is_some()
 }
 
 fn escape(text: &str) -> String {
@@ -96,15 +94,15 @@ fn escape(text: &str) -> String {
         return "%".into();
     }
     if text.len() <= MAX_TAG_BYTES {
-        let (mut escaped, mut copied) = (String::with_capacity(text.len() + 16), 0);
-        for (index, byte) in text.bytes().enumerate() {
-            if let Some(code) = escape_of(byte) {
-                escaped.push_str(&text[copied..index]);
-                escaped.push_str(code);
-                copied = index + 1;
+        let mut escaped = String::with_capacity(text.len() + 16);
+        for letter in text.chars() {
+            match letter {
+                '%' => escaped.push_str("%25"),
+                '{' => escaped.push_str("%7B"),
+                '}' => escaped.push_str("%7D"),
+                _ => escaped.push(letter),
             }
         }
-        escaped.push_str(&text[copied..]);
         if escaped.len() <= MAX_TAG_BYTES {
             return escaped;
         }

@@ -8,7 +8,7 @@ use crate::{Charge, Charged, Grant, Granted, Renewed, Result, Ticket};
 impl<'a, R: Records> Draft<'a, '_, R> {
     pub(super) fn charge(&mut self, charge: &Charge<'a>) -> Result<Charged> {
         let slot = self.load(charge.key)?;
-        let (charged, write) = meter::charge(charge, self.now, slot.value(Fault::NotThisMeter)?)
+        let (charged, write) = meter::charged(charge, self.now, slot.value(Fault::NotThisMeter)?)
             .map_err(|fault| fault.at(charge.key))?;
         if let Some(write) = write {
             self.put_meter(&slot, &write);

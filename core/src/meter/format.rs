@@ -162,8 +162,9 @@ impl MeterWrite {
         deadline(self.end)
     }
 
+    /// The meter's end, which is [`NEVER`] if its key has no deadline.
     #[inline]
-    pub(super) fn end(&self) -> UnixMillis {
+    pub fn end(&self) -> UnixMillis {
         self.end
     }
 

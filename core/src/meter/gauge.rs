@@ -25,43 +25,44 @@ pub(super) trait Gauge {
     fn plus(&self, cost: u64) -> MeterWrite;
 }
 
-/// What became of a charge, and the meter to store if that changed it.
-pub(super) type Charging = (Charged, Option<MeterWrite>);
-
-pub(super) fn take(gauge: &impl Gauge, limit: u64, charge: &Charge<'_>) -> Result<Charging, Fault> {
-    take_then(gauge, limit, charge, |charging| charging)
+/// Where the result of a charge goes. It is filled in where it is wanted, since moving it would
+/// take as long as working it out.
+pub(crate) struct Verdict<'a> {
+    pub(crate) outcome: &'a mut Charged,
+    /// The meter to store, if the charge changed it. It starts empty.
+    pub(crate) write: &'a mut Option<MeterWrite>,
 }
 
-#[inline(always)]
-pub(super) fn take_then<R>(
+#[inline]
+pub(super) fn take(
     gauge: &impl Gauge,
     limit: u64,
     charge: &Charge<'_>,
-    then: impl FnOnce(Charging) -> R,
-) -> Result<R, Fault> {
+    verdict: &mut Verdict<'_>,
+) -> Result<(), Fault> {
     let (used, cost) = (gauge.used().min(MAX_COUNT), charge.cost);
     if gauge.used() + cost > limit {
         if !charge.force {
             let usage = Usage::new(limit, used, gauge.reset_at());
             let retry_at = limit.checked_sub(cost).map(|level| gauge.falls_to(level));
-            return Ok(then((Charged::Denied { usage, retry_at }, None)));
+            *verdict.outcome = Charged::Denied { usage, retry_at };
+            return Ok(());
         }
         in_range(used + cost)?;
     }
-    let ticket = Ticket {
-        generation: gauge.generation(),
-        anchor: gauge.anchor(),
-        serial: charge.nonce,
+    let reset_at = match cost {
+        0 => gauge.reset_at(),
+        _ => verdict.write.get_or_insert_with(|| gauge.plus(cost)).end(),
     };
-    let admitted = |reset_at| {
-        let usage = Usage::new(limit, used + cost, reset_at);
-        Charged::Admitted { usage, ticket }
+    *verdict.outcome = Charged::Admitted {
+        usage: Usage::new(limit, used + cost, reset_at),
+        ticket: Ticket {
+            generation: gauge.generation(),
+            anchor: gauge.anchor(),
+            serial: charge.nonce,
+        },
     };
-    if cost == 0 {
-        return Ok(then((admitted(gauge.reset_at()), None)));
-    }
-    let write = gauge.plus(cost);
-    Ok(then((admitted(write.end()), Some(write))))
+    Ok(())
 }
 
 /// What a refund makes of the meter that still holds its charge.

@@ -1,7 +1,7 @@
 //! Calls in flight: a log of holders, each with its weight, its serial and the end of its lease.
 
 use super::format::{Kind, MeterWrite};
-use super::gauge::{Charging, Correction, Gauge, is_from_the_future, take};
+use super::gauge::{Correction, Gauge, Verdict, is_from_the_future, take};
 use super::log::{self, Entry};
 use crate::bounds::MAX_HOLDERS;
 use crate::fault::Fault;
@@ -46,13 +46,15 @@ struct Arrival<'a> {
     serial: u64,
 }
 
+#[inline(never)]
 pub(super) fn charge(
     charge: &Charge<'_>,
     limit: u64,
     lease_ms: u64,
     now: UnixMillis,
     value: Option<&[u8]>,
-) -> Result<Charging, Fault> {
+    verdict: &mut Verdict<'_>,
+) -> Result<(), Fault> {
     let lease = lease_ms.cast_signed();
     let holders = Holders::current(value, now, lease)?.unwrap_or(Holders::empty(charge.nonce, now));
     let arrival = Arrival {
@@ -60,9 +62,10 @@ pub(super) fn charge(
         lease_end: now + lease,
         serial: charge.nonce,
     };
-    match take(&arrival, limit, charge)? {
-        (_, Some(_)) if holders.len() >= MAX_HOLDERS => Err(Fault::TooManyHolders),
-        charging => Ok(charging),
+    take(&arrival, limit, charge, verdict)?;
+    match verdict.write {
+        Some(_) if holders.len() >= MAX_HOLDERS => Err(Fault::TooManyHolders),
+        _ => Ok(()),
     }
 }
 

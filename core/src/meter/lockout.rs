@@ -4,7 +4,7 @@
 //! count of earlier ones only when the next window opens, so lifting it has nothing to undo.
 
 use super::format::{INSTANT_LIMIT, Kind, MeterWrite, Stored};
-use super::gauge::{Charging, Correction, Gauge, corrected, is_from_the_future, take};
+use super::gauge::{Correction, Gauge, Verdict, corrected, is_from_the_future, take};
 use crate::fault::Fault;
 use crate::{Charge, Charged, Refund, UnixMillis};
 
@@ -171,12 +171,14 @@ impl Attempt {
     }
 }
 
+#[inline(never)]
 pub(super) fn charge(
     charge: &Charge<'_>,
     terms: Terms,
     now: UnixMillis,
     value: Option<&[u8]>,
-) -> Result<Charging, Fault> {
+    verdict: &mut Verdict<'_>,
+) -> Result<(), Fault> {
     // A short window must not let a small step of the clock lift a long lock.
     let tolerance = terms.period.max(terms.lock);
     let stored = Lockout::read(value, now)?
@@ -191,13 +193,13 @@ pub(super) fn charge(
         now,
         serial: charge.nonce,
     };
-    let (mut charged, write) = take(&attempt, terms.limit, charge)?;
-    if let (Charged::Admitted { usage, ticket }, Some(_)) = (&mut charged, &write) {
+    take(&attempt, terms.limit, charge, verdict)?;
+    if let (Charged::Admitted { usage, ticket }, Some(_)) = (&mut verdict.outcome, &verdict.write) {
         // The charge may have locked it, and the key may outlast the lock.
         usage.reset_at = attempt.admitted(charge.cost).over_at();
         ticket.anchor = usage.reset_at;
     }
-    Ok((charged, write))
+    Ok(())
 }
 
 pub(super) fn correct(

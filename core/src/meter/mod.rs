@@ -16,14 +16,14 @@ mod window;
 
 use crate::fault::Fault;
 use crate::{Charge, Charged, Meter, Refund, Refunded, UnixMillis};
-use gauge::{Charging, take_then};
+use gauge::take;
 use gcra::Gcra;
 use sliding::Sliding;
 use window::Window;
 
 pub use describe::{Description, describe};
 use format::MeterWrite;
-pub(crate) use gauge::Correction;
+pub(crate) use gauge::{Correction, Verdict};
 pub(crate) use in_flight::renew;
 pub(crate) use quota::{QuotaWrite, grant};
 
@@ -32,50 +32,38 @@ pub(crate) fn charge(
     charge: &Charge<'_>,
     now: UnixMillis,
     value: Option<&[u8]>,
-) -> Result<Charging, Fault> {
-    charge_then(charge, now, value, |charging| charging)
-}
-
-/// Does what [`charge`] does, and hands the result on from each algorithm's own branch. It then
-/// goes from registers to where it is wanted, which halves the time of a charge in memory.
-#[inline(always)]
-pub(crate) fn charge_then<R>(
-    charge: &Charge<'_>,
-    now: UnixMillis,
-    value: Option<&[u8]>,
-    then: impl FnOnce(Charging) -> R,
-) -> Result<R, Fault> {
-    let nonce = charge.nonce;
-    Ok(match charge.meter {
+    mut verdict: Verdict<'_>,
+) -> Result<(), Fault> {
+    let (nonce, verdict) = (charge.nonce, &mut verdict);
+    match charge.meter {
         Meter::Calendar { limit, start, end } => {
             let window = Window::open(value, now, end - start, end, nonce)?;
+            *verdict.outcome = Charged::OutsideWindow;
             match (start..end).contains(&now) {
-                true => take_then(&window, limit, charge, then)?,
-                false => then((Charged::OutsideWindow, None)),
+                true => take(&window, limit, charge, verdict),
+                false => Ok(()),
             }
         }
         Meter::FirstHit { limit, period_ms } => {
             let length = period_ms.cast_signed();
             let window = Window::open(value, now, length, now + length, nonce)?;
-            take_then(&window, limit, charge, then)?
+            take(&window, limit, charge, verdict)
         }
-        Meter::Sliding { limit, period_ms } => take_then(
-            &Sliding::open(value, now, period_ms, nonce)?,
-            limit,
-            charge,
-            then,
-        )?,
+        Meter::Sliding { limit, period_ms } => {
+            let buckets = Sliding::open(value, now, period_ms, nonce)?;
+            take(&buckets, limit, charge, verdict)
+        }
         Meter::Gcra {
             amount,
             period_ms,
             burst,
         } => {
             let bucket = Gcra::open(value, now, amount, period_ms, nonce)?;
-            take_then(&bucket, burst, charge, then)?
+            take(&bucket, burst, charge, verdict)
         }
-        Meter::Quota => then(quota::charge(charge, now, value)?),
+        Meter::Quota => quota::charge(charge, now, value, verdict),
         Meter::Rolling { limit, period_ms } => {
-            then(rolling::charge(charge, limit, period_ms, now, value)?)
+            rolling::charge(charge, limit, period_ms, now, value, verdict)
         }
         Meter::Lockout {
             limit,
@@ -84,12 +72,24 @@ pub(crate) fn charge_then<R>(
             max_lock_ms,
         } => {
             let terms = lockout::Terms::new(limit, period_ms, lock_ms, max_lock_ms);
-            then(lockout::charge(charge, terms, now, value)?)
+            lockout::charge(charge, terms, now, value, verdict)
         }
         Meter::InFlight { limit, lease_ms } => {
-            then(in_flight::charge(charge, limit, lease_ms, now, value)?)
+            in_flight::charge(charge, limit, lease_ms, now, value, verdict)
         }
-    })
+    }
+}
+
+/// Does what [`charge`] does, and returns the outcome with the meter to store.
+pub(crate) fn charged(
+    asked: &Charge<'_>,
+    now: UnixMillis,
+    value: Option<&[u8]>,
+) -> Result<(Charged, Option<MeterWrite>), Fault> {
+    let mut result = (Charged::Unloaded, None);
+    let (outcome, write) = (&mut result.0, &mut result.1);
+    charge(asked, now, value, Verdict { outcome, write })?;
+    Ok(result)
 }
 
 /// Corrects the refund's charge where it was counted, or gives `None` if its ticket has lapsed.
@@ -137,7 +137,7 @@ pub(crate) fn charge_late(
     }
     let write = match refund.meter {
         Meter::Quota => quota::add_late(refund, excess.cost, now, value)?,
-        _ => charge(&excess, now, value)?.1,
+        _ => charged(&excess, now, value)?.1,
     };
     Ok(match write {
         Some(_) => (Refunded::ChargedLate, write),

@@ -8,7 +8,7 @@
 //! quota is loaded, and the allowance while it is not. Programs that predate it ignore both.
 
 use super::format::{Kind, MeterWrite, Stored, deadline};
-use super::gauge::{Charging, Correction, Gauge, corrected, in_range, take};
+use super::gauge::{Correction, Gauge, Verdict, corrected, in_range, take};
 use crate::bounds::{LEASE_TTL, MAX_COUNT};
 use crate::expiry::ttl_millis;
 use crate::fault::Fault;
@@ -42,21 +42,23 @@ pub(crate) enum QuotaWrite {
     Remove,
 }
 
-#[inline]
+#[inline(never)]
 pub(super) fn charge(
     charge: &Charge<'_>,
     now: UnixMillis,
     value: Option<&[u8]>,
-) -> Result<Charging, Fault> {
+    verdict: &mut Verdict<'_>,
+) -> Result<(), Fault> {
     let Some(quota) = Quota::read(value, now)?.filter(|quota| quota.is_loaded(now)) else {
-        return Ok((Charged::Unloaded, None));
+        *verdict.outcome = Charged::Unloaded;
+        return Ok(());
     };
-    let (mut charged, write) = take(&quota, quota.granted, charge)?;
-    if let Charged::Denied { retry_at, .. } = &mut charged {
+    take(&quota, quota.granted, charge, verdict)?;
+    if let Charged::Denied { retry_at, .. } = verdict.outcome {
         // No cost is too large for good: the next period brings an allowance of its own.
         *retry_at = deadline(quota.end);
     }
-    Ok((charged, write))
+    Ok(())
 }
 
 pub(super) fn correct(

@@ -4,7 +4,7 @@
 //! charges that follow within that time join it. So at most 258 more fit, whatever the traffic.
 
 use super::format::{Kind, MeterWrite};
-use super::gauge::{Charging, Correction, Gauge, corrected, is_from_the_future, take};
+use super::gauge::{Correction, Gauge, Verdict, corrected, is_from_the_future, take};
 use super::log::{self, Entry};
 use crate::fault::Fault;
 use crate::{Charge, Refund, UnixMillis};
@@ -20,13 +20,15 @@ struct Rolling<'a> {
     due: UnixMillis,
 }
 
+#[inline(never)]
 pub(super) fn charge(
     charge: &Charge<'_>,
     limit: u64,
     period_ms: u64,
     now: UnixMillis,
     value: Option<&[u8]>,
-) -> Result<Charging, Fault> {
+    verdict: &mut Verdict<'_>,
+) -> Result<(), Fault> {
     let period = period_ms.cast_signed();
     let log = Log::read(Kind::Rolling, value, now)?
         .filter(|log| !is_from_the_future(log.head.end - period, now, period))
@@ -36,7 +38,7 @@ pub(super) fn charge(
         exact if log.len() < EXACT_ENTRIES => exact,
         exact => exact + period / EXACT_ENTRIES as i64,
     };
-    take(&Rolling { log, due }, limit, charge)
+    take(&Rolling { log, due }, limit, charge, verdict)
 }
 
 pub(super) fn correct(

@@ -6,7 +6,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
 use super::gauge::mul_add_div;
-use super::{charge, charge_late, correct, describe, grant, renew};
+use super::{charge_late, charged, correct, describe, grant, renew};
 use crate::bounds::{MAX_COUNT, MAX_TTL_MS, NEVER};
 use crate::{Charge, Charged, Grant, Meter, Refund, Renewed, Ticket, UnixMillis};
 
@@ -58,7 +58,7 @@ impl Key {
     fn charge(&mut self, cost: u64) -> Charged {
         self.nonce += 1;
         let (charged, write) =
-            charge(&self.request(cost), self.now, self.value.as_deref()).unwrap();
+            charged(&self.request(cost), self.now, self.value.as_deref()).unwrap();
         if let Some(write) = write {
             self.value = Some(write.value().into());
         }
@@ -237,7 +237,7 @@ proptest! {
             let (now, stored) = (key.now + wait, Some(&value[..]));
             // Each may answer or fail. Only a panic fails the test.
             for force in [false, true] {
-                let _ = charge(&Charge { force, ..key.request(cost % 12) }, now, stored);
+                let _ = charged(&Charge { force, ..key.request(cost % 12) }, now, stored);
             }
             for actual in [0, cost] {
                 let refund = key.settlement(ticket, 2, actual);

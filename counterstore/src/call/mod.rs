@@ -1,27 +1,33 @@
 //! One call against one or more limiters, quotas and guards.
 //!
-//! Every call goes one way. A `Request` runs an exchange with the store, and decides what a
+//! Every call goes one way. `request::start` begins an exchange with the store, and decides what a
 //! failure means. The exchange prepares the charges, hands them to `CounterStore::charge`, and
 //! reads the reply into the decision.
 
+mod entries;
 mod exchange;
+mod mode;
 mod part;
+mod reader;
 mod request;
 mod slot_by_slot;
 
+use std::slice;
+use std::sync::Arc;
 use std::time::Duration;
 
+use counterstore_core::charges::Subject;
 use counterstore_core::{List, Op, Outcome};
 use smallvec::SmallVec;
 
-use crate::policy::Kind;
+use crate::policy::{Kind, Policy};
 use crate::wait::{self, LineKey};
 use crate::{Decision, Error, Rate, Receipt, Result, TimeZone, block_on, invalid};
-use exchange::{Mode, Reading};
-use request::Request;
+use exchange::Exchange;
+use mode::Mode;
+use request::{Started, start};
 
 pub(crate) use part::Part;
-pub(crate) use request::{take, take_sync};
 
 /// A call that is about to be charged. [`Limiter::call`](crate::Limiter::call),
 /// [`Quota::call`](crate::Quota::call) and [`DuplicateGuard::call`](crate::DuplicateGuard::call)
@@ -128,15 +134,15 @@ impl<'a> Call<'a> {
 
     /// Charges the call if it fits every limit.
     #[inline]
-    pub async fn take(&self) -> Result<Decision> {
-        Ok(self.request(Mode::Take)?.send().await?.decision)
+    pub fn take(&self) -> impl Future<Output = Result<Decision>> + Send {
+        self.send(self.id, Mode::Take)
     }
 
     /// Does what [`take`](Self::take) does, and blocks the thread until the store has answered. It
     /// needs no runtime, and is an error on a store that does, such as Redis.
     #[inline]
     pub fn take_sync(&self) -> Result<Decision> {
-        request::check_can_block(self.parts[0].policy)?;
+        check_can_block(self.parts[0].policy)?;
         block_on(self.take())
     }
 
@@ -146,44 +152,25 @@ impl<'a> Call<'a> {
     /// To show a subject all its allowances, join a call of each limiter and quota, peek, and read
     /// the decision's [limits](Decision::limits).
     pub async fn peek(&self) -> Result<Decision> {
-        let request = self.request(Mode::Peek)?;
-        Ok(Request {
-            id: None,
-            ..request
-        }
-        .send()
-        .await?
-        .decision)
+        self.send(None, Mode::Peek).await
     }
 
     /// Records usage that has already happened, even past the limit. It is never refused, and a
     /// store's failure is always an error here.
     pub async fn force(&self) -> Result<Decision> {
-        Ok(self.request(Mode::Force)?.send().await?.decision)
+        self.send(self.id, Mode::Force).await
     }
 
     /// Does what [`take`](Self::take) does, and returns a receipt if the call was charged.
+    #[inline]
     pub async fn reserve(&self) -> Result<(Decision, Option<Receipt>)> {
         if self.parts.iter().any(|part| part.cost() == 0) {
             return Err(invalid(
                 "a cost of 0 leaves nothing to settle against; reserve at least 1",
             ));
         }
-        let reading = Request {
-            keeps_entries: true,
-            ..self.request(Mode::Take)?
-        }
-        .send()
-        .await?;
-        let Reading {
-            decision,
-            entries,
-            now,
-        } = reading;
-        let receipt = (decision.allowed() && !entries.is_empty()).then(|| {
-            let policy = self.parts[0].policy;
-            Receipt::new(policy, &decision, entries, self.parts.len(), now)
-        });
+        let decision = self.take().await?;
+        let receipt = self.receipt_for(&decision);
         Ok((decision, receipt))
     }
 
@@ -211,7 +198,7 @@ impl<'a> Call<'a> {
     /// there was any. It lifts a lock, and makes receipts lapse.
     pub async fn reset(&self) -> Result<bool> {
         let mut was_stored = false;
-        for part in self.request(Mode::Take)?.parts {
+        for part in self.checked()? {
             let keys: Vec<_> = part.keys().collect();
             let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
             for store in part.policy.local.iter().chain([&part.policy.store]) {
@@ -227,7 +214,7 @@ impl<'a> Call<'a> {
 
     /// `None` if the cost is above a limit, so that there is nothing to wait for.
     fn line(&self) -> Result<Option<LineKey>> {
-        let parts = self.request(Mode::Take)?.parts;
+        let parts = self.checked()?;
         let keys = parts.iter().flat_map(Part::charged_keys);
         let can_fit = parts.iter().all(Part::can_fit);
         Ok(can_fit.then(|| LineKey::new(&parts[0].policy.store, keys)))
@@ -235,12 +222,15 @@ impl<'a> Call<'a> {
 
     /// Whether it has an id that the store remembers, or cannot be asked about.
     async fn may_be_a_replay(&self) -> bool {
-        let rehearsal = Request::new(&self.parts, self.id, Mode::Rehearse);
-        self.id.is_some()
-            && rehearsal
-                .send()
-                .await
-                .map_or(true, |it| it.decision.replayed)
+        let rehearsal = self.send(self.id, Mode::Rehearse);
+        self.id.is_some() && rehearsal.await.map_or(true, |it| it.is_replay())
+    }
+
+    fn receipt_for(&self, decision: &Decision) -> Option<Receipt> {
+        let exchange = Exchange::new(&self.parts, self.id, Mode::Take);
+        let entries = decision.allowed().then(|| exchange.entries(decision))?;
+        let (policy, parts) = (self.parts[0].policy, self.parts.len());
+        (!entries.is_empty()).then(|| Receipt::new(policy, decision, entries, parts))
     }
 
     fn noting(mut self, checked: Result<()>) -> Self {
@@ -249,10 +239,54 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    fn request(&self, mode: Mode) -> Result<Request<'_>> {
-        match &self.mistake {
-            Some(mistake) => Err(mistake.clone()),
-            None => Ok(Request::new(&self.parts, self.id, mode)),
+    fn checked(&self) -> Result<&[Part<'a>]> {
+        self.mistake.clone().map_or(Ok(&self.parts), Err)
+    }
+
+    #[inline]
+    async fn send(&self, id: Option<&str>, mode: Mode) -> Result<Decision> {
+        match self.start(id, mode) {
+            Started::Decided(decision) => Ok(decision),
+            Started::Waiting(rest) => rest.await,
         }
+    }
+
+    fn start<'s>(&'s self, id: Option<&'s str>, mode: Mode) -> Started<'s> {
+        match self.checked() {
+            Ok(parts) => start(parts, id, mode),
+            Err(mistake) => Started::Waiting(Box::pin(async { Err(mistake) })),
+        }
+    }
+}
+
+/// Does what a [`Call`] of this one part would, and spares building it.
+#[inline]
+pub(crate) async fn take(policy: &Arc<Policy>, subject: &str) -> Result<Decision> {
+    match start_to_take(&Part::new(policy, Subject::new(subject))) {
+        Started::Decided(decision) => Ok(decision),
+        Started::Waiting(rest) => rest.await,
+    }
+}
+
+#[inline]
+pub(crate) fn take_sync(policy: &Arc<Policy>, subject: &str) -> Result<Decision> {
+    check_can_block(policy)?;
+    match start_to_take(&Part::new(policy, Subject::new(subject))) {
+        Started::Decided(decision) => Ok(decision),
+        Started::Waiting(rest) => block_on(rest),
+    }
+}
+
+fn start_to_take<'a>(part: &'a Part<'a>) -> Started<'a> {
+    start(slice::from_ref(part), None, Mode::Take)
+}
+
+#[inline]
+fn check_can_block(policy: &Policy) -> Result<()> {
+    match !policy.is_in_memory && policy.store.needs_tokio() {
+        true => Err(invalid(
+            "this store needs tokio; use take instead of take_sync",
+        )),
+        false => Ok(()),
     }
 }

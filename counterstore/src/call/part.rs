@@ -5,7 +5,7 @@ use std::sync::Arc;
 use counterstore_core::charges::Subject;
 
 use crate::meter::PolicyMeter;
-use crate::policy::{Kind, MAX_METERS, Policy, check_distinct};
+use crate::policy::{Kind, MAX_METERS, Policy, Terms, check_distinct};
 use crate::{Error, OnFailure, Rate, Result, TimeZone, invalid};
 
 #[derive(Clone, Debug)]
@@ -13,16 +13,8 @@ pub(crate) struct Part<'a> {
     pub(super) policy: &'a Arc<Policy>,
     pub(super) subject: Subject<'a>,
     pub(super) cost: Option<u64>,
-    /// `None` while the policy's own meters serve.
+    /// `None` while the policy's own serve.
     terms: Option<Arc<Terms>>,
-}
-
-/// Meters that are not as the policy has them.
-#[derive(Debug)]
-struct Terms {
-    meters: Vec<PolicyMeter>,
-    has_plan: bool,
-    zone: Option<TimeZone>,
 }
 
 impl<'a> Part<'a> {
@@ -41,31 +33,44 @@ impl<'a> Part<'a> {
         self.cost.unwrap_or(1)
     }
 
-    /// Its meters, at the rates that this call charges. Those of an unlimited plan show as one.
+    #[inline]
+    fn terms(&self) -> &Terms {
+        self.terms.as_deref().unwrap_or(&self.policy.terms)
+    }
+
+    /// The meters that this call charges, at its rates.
     #[inline]
     pub(super) fn meters(&self) -> &[PolicyMeter] {
-        self.terms
-            .as_ref()
-            .map_or(&self.policy.meters, |terms| &terms.meters)
+        &self.terms().meters
+    }
+
+    /// The rates that show in the decision instead, if it charges none.
+    #[inline]
+    pub(super) fn uncounted(&self) -> &[Option<Rate>] {
+        &self.terms().uncounted
+    }
+
+    pub(super) fn limit_count(&self) -> usize {
+        self.meters().len() + self.uncounted().len()
     }
 
     /// The key of each meter that it charges.
     pub(super) fn charged_keys(&self) -> impl Iterator<Item = String> {
-        let counted = self.meters().iter().filter(|meter| meter.is_counted());
-        counted.map(|meter| meter.pattern.key(&self.subject))
+        let meters = self.meters().iter();
+        meters.map(|meter| meter.pattern.key(&self.subject))
     }
 
     /// The key of each meter, whatever the plan leaves uncharged.
     pub(super) fn keys(&self) -> impl Iterator<Item = String> {
-        let added = self.meters().iter().skip(self.policy.meters.len());
-        let meters = self.policy.meters.iter().chain(added);
+        let own = self.policy.meters();
+        let meters = own.iter().chain(self.meters().iter().skip(own.len()));
         meters.map(|meter| meter.pattern.key(&self.subject))
     }
 
     /// Whether one of its rates is `at once`.
     #[inline]
     pub(super) fn takes_a_place(&self) -> bool {
-        self.meters().iter().any(PolicyMeter::gives_a_place)
+        self.terms().gives_places
     }
 
     /// Whether its cost is within every rate, so that waiting can help.
@@ -86,27 +91,23 @@ impl<'a> Part<'a> {
     }
 
     fn has_meter_for(&self, rate: &Rate) -> bool {
-        self.policy.meters.iter().any(|meter| meter.counts(rate))
+        self.policy.meters().iter().any(|meter| meter.counts(rate))
     }
 
     fn has_plan(&self) -> bool {
-        self.terms.as_ref().is_some_and(|terms| terms.has_plan)
-    }
-
-    fn zone(&self) -> Option<&TimeZone> {
-        self.terms.as_ref()?.zone.as_ref()
+        self.terms().has_plan
     }
 
     /// Gives this part alone a plan, which may add rates.
     pub(super) fn follow(&mut self, plan: &[Rate]) -> Result<()> {
-        let policy = &**self.policy;
-        let mut meters = Vec::with_capacity(policy.meters.len() + plan.len());
+        let (policy, zone) = (&**self.policy, self.terms().zone.clone());
         if plan == [Rate::UNLIMITED] {
-            meters.push(policy.meters[0].uncounted(Some(Rate::UNLIMITED)));
-            return self.set_terms(meters, true, self.zone().cloned());
+            self.terms = Some(Terms::uncounted([Some(Rate::UNLIMITED)].into(), zone).into());
+            return Ok(());
         }
         check_plan(plan)?;
-        for meter in &policy.meters {
+        let mut meters = Vec::with_capacity(policy.meters().len() + plan.len());
+        for meter in policy.meters() {
             let planned = plan.iter().find(|rate| meter.counts(rate));
             meters.push(meter.at(planned.copied().or(meter.rate), policy.settings.lease_ms())?);
         }
@@ -117,35 +118,40 @@ impl<'a> Part<'a> {
             meters.push(policy.settings.meter(&policy.keys, *rate)?);
         }
         check_size(meters.len())?;
-        self.set_terms(meters, true, self.zone().cloned())
+        self.set_meters(meters, true, zone)
     }
 
     /// Gives it a zone, unless it has one.
     pub(super) fn move_to(&mut self, zone: &TimeZone) -> Result<()> {
-        match self.zone() {
-            Some(_) => Ok(()),
-            None => self.set_terms(self.meters().into(), self.has_plan(), Some(zone.clone())),
+        let (terms, zone) = (self.terms(), Some(zone.clone()));
+        if terms.zone.is_some() {
+            return Ok(());
         }
+        if terms.meters.is_empty() {
+            self.terms = Some(Terms::uncounted(terms.uncounted.clone(), zone).into());
+            return Ok(());
+        }
+        self.set_meters(terms.meters.clone(), terms.has_plan, zone)
     }
 
     /// What is left of it when the store has failed: its share if it counts locally, or nothing.
     pub(super) fn after_failure(&self) -> Result<Self> {
-        let settings = &self.policy.settings;
-        let meters = self.meters().iter().map(|meter| {
-            match settings.on_failure == OnFailure::Local && meter.is_counted() {
-                true => meter.at(
-                    meter.rate.map(|rate| rate.share(settings.instances)),
-                    settings.lease_ms(),
-                ),
-                false => Ok(meter.uncounted(meter.rate)),
-            }
-        });
-        let mut part = self.clone();
-        part.set_terms(meters.collect::<Result<_>>()?, true, None)?;
+        let (settings, mut part) = (&self.policy.settings, self.clone());
+        let meters = self.meters().iter();
+        if self.meters().is_empty() {
+        } else if settings.on_failure == OnFailure::Local {
+            let share = |meter: &PolicyMeter| {
+                let share = meter.rate.map(|rate| rate.share(settings.instances));
+                meter.at(share, settings.lease_ms())
+            };
+            part.set_meters(meters.map(share).collect::<Result<_>>()?, true, None)?;
+        } else {
+            part.terms = Some(Terms::uncounted(meters.map(|it| it.rate).collect(), None).into());
+        }
         Ok(part)
     }
 
-    fn set_terms(
+    fn set_meters(
         &mut self,
         mut meters: Vec<PolicyMeter>,
         has_plan: bool,
@@ -155,9 +161,9 @@ impl<'a> Part<'a> {
             meter.follow_calendar(zone.as_ref(), self.policy.guess_time())?;
         }
         self.terms = Some(Arc::new(Terms {
-            meters,
             has_plan,
             zone,
+            ..Terms::new(meters)
         }));
         Ok(())
     }
@@ -200,7 +206,7 @@ pub(super) fn share_plan(parts: &mut [Part<'_>], plan: &[Rate]) -> Result<()> {
 
 /// Checks that the parts from `joined` on can be charged together with those before them.
 pub(super) fn check_join(parts: &[Part<'_>], joined: usize) -> Result<()> {
-    check_size(parts.iter().map(|part| part.meters().len()).sum())?;
+    check_size(parts.iter().map(|part| part.limit_count()).sum())?;
     let (earlier, later) = parts.split_at(joined);
     for part in later {
         if !Arc::ptr_eq(&part.policy.store, &earlier[0].policy.store) {

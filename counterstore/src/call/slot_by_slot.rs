@@ -12,13 +12,33 @@ use std::{iter, slice};
 use counterstore_core::{Expiry, List, Op, Refund};
 use futures_util::future::{join_all, try_join_all};
 
-use super::exchange::{Exchange, Id, Mode, Reading};
+use super::exchange::{Exchange, Id};
+use super::mode::Mode;
+use crate::decision::Details;
+use crate::entry::Entry;
 use crate::meter::MAX_TRIES;
-use crate::{Error, ErrorKind, Result, key};
+use crate::{Decision, Error, ErrorKind, Result, key};
 
-pub(super) async fn run(whole: Exchange<'_>, joined: &mut Reading) -> Result<()> {
+/// How one part has fared so far.
+#[derive(Default)]
+struct Reading {
+    decision: Option<Decision>,
+    entries: Vec<Entry>,
+}
+
+impl Reading {
+    fn refused(&self) -> bool {
+        self.decision.as_ref().is_some_and(|it| !it.allowed())
+    }
+
+    fn replayed(&self) -> bool {
+        self.decision.as_ref().is_some_and(Decision::is_replay)
+    }
+}
+
+pub(super) async fn run(whole: Exchange<'_>) -> Result<Decision> {
     let turns = Turns::new(whole);
-    let mut readings: Vec<_> = whole.parts.iter().map(|_| Reading::new()).collect();
+    let mut readings: Vec<_> = whole.parts.iter().map(|_| Reading::default()).collect();
     let mut is_replay = false;
     if whole.mode == Mode::Peek {
         turns.at_once(0, &mut readings, Mode::Peek).await?;
@@ -32,17 +52,23 @@ pub(super) async fn run(whole: Exchange<'_>, joined: &mut Reading) -> Result<()>
         }
     }
 
-    *joined = Reading::new();
-    joined.decision.replayed = is_replay;
-    for (part, mut reading) in readings.into_iter().enumerate() {
-        for entry in &mut reading.entries {
-            (entry.part, entry.limit) = (part, joined.decision.limits.len() + entry.limit);
+    let (mut joined, mut entries) = (Decision::blank(), Vec::new());
+    *joined.0 = Details::default();
+    for (part, reading) in readings.into_iter().enumerate() {
+        for mut entry in reading.entries {
+            (entry.part, entry.limit) = (part, joined.0.limits.len() + entry.limit);
+            entries.push(entry);
         }
-        joined.decision.join(part, &reading.decision);
-        joined.entries.extend(reading.entries);
-        joined.now = reading.now;
+        if let Some(decision) = reading.decision {
+            let limits = decision.limits().iter().map(|limit| limit.of_part(part));
+            joined.0.limits.extend(limits);
+            joined.0.is_refused |= !decision.allowed();
+            joined.0.reply.now = decision.0.reply.now;
+        }
     }
-    Ok(())
+    joined.0.reply.replayed = is_replay;
+    joined.0.rare_mut().entries = Some(entries);
+    Ok(joined)
 }
 
 struct Turns<'a> {
@@ -55,9 +81,9 @@ impl<'a> Turns<'a> {
     /// Each part has to remember the id by itself. It still belongs to the first: two users who
     /// chose the same one must both be charged to a limit that they share.
     fn new(whole: Exchange<'a>) -> Self {
-        let (parts, first) = (whole.parts, &whole.parts[0]);
+        let parts = whole.parts;
         let ids = whole.id.map(|id| {
-            let owner = blake3::hash(first.policy.keys.id(&first.subject, id.text).as_bytes());
+            let owner = blake3::hash(id.key(parts).as_bytes());
             // Only parts that would share the id's key are numbered, so a repeat may reorder the others.
             let later = parts.iter().enumerate().skip(1).map(|(index, part)| {
                 let twins = parts[..index].iter().filter(|other| other.is_twin_of(part));
@@ -75,10 +101,15 @@ impl<'a> Turns<'a> {
             parts: slice::from_ref(&self.whole.parts[index]),
             id: id.map(|(id, text)| Id { text, ..id }),
             mode,
-            keeps_entries: mode.writes(),
             ..self.whole
         };
-        exchange.run(reading).await
+        let decision = exchange.run().await?;
+        reading.entries = match mode.writes() && decision.allowed() {
+            true => exchange.entries(&decision),
+            false => Vec::new(),
+        };
+        reading.decision = Some(decision);
+        Ok(())
     }
 
     async fn at_once(&self, first: usize, readings: &mut [Reading], mode: Mode) -> Result<()> {
@@ -112,11 +143,9 @@ impl<'a> Turns<'a> {
             }
         }
         // Of racing repeats, the first is the one that charged the last part.
-        let is_counted = |reading: &&Reading| reading.decision.limits[0].is_known();
-        let is_replay = readings
-            .iter()
-            .rfind(is_counted)
-            .is_some_and(|last| last.decision.replayed);
+        let is_replay = (readings.iter().flat_map(|reading| &reading.decision))
+            .rfind(|decision| decision.limits()[0].is_known())
+            .is_some_and(Decision::is_replay);
         for index in 0..readings.len() {
             let secured = self.secure(index, &mut readings[index]).await;
             secured.map_err(Error::with_outcome_unknown)?;
@@ -132,8 +161,8 @@ impl<'a> Turns<'a> {
     async fn secure(&self, index: usize, reading: &mut Reading) -> Result<()> {
         let mut claimed = None;
         for _ in 0..MAX_TRIES {
-            let wanted = claim_of(reading)
-                .filter(|key| reading.decision.replayed && claimed.as_ref() != Some(key));
+            let wanted =
+                claim_of(reading).filter(|key| reading.replayed() && claimed.as_ref() != Some(key));
             let (Some(key), Some(id)) = (wanted, self.whole.id) else {
                 return Ok(());
             };
@@ -152,7 +181,7 @@ impl<'a> Turns<'a> {
     async fn give_back(&self, readings: &[Reading]) -> bool {
         let mut refunds = Vec::new();
         for reading in readings {
-            if !reading.decision.replayed && !reading.refused() {
+            if !reading.replayed() && !reading.refused() {
                 refunds.push(self.give_back_part(reading));
             }
         }
@@ -174,7 +203,7 @@ impl<'a> Turns<'a> {
             let frees = entry.id_key.as_deref();
             ops.push(Op::Refund(Refund {
                 frees,
-                ..entry.refund(0, reading.now)?
+                ..entry.refund(0, 0)?
             }));
         }
         self.whole.store.apply(List::new(&ops)?).await.map(drop)

@@ -80,12 +80,12 @@ struct Origin {
 }
 
 impl Receipt {
+    #[inline]
     pub(crate) fn new(
         policy: &Policy,
         decision: &Decision,
         entries: Vec<Entry>,
         parts: usize,
-        charged_at: UnixMillis,
     ) -> Self {
         // A replay hands the same receipt out again.
         let has_copies = entries.iter().any(|entry| entry.id_key.is_some());
@@ -93,12 +93,12 @@ impl Receipt {
             ledger: Ledger::new(has_copies).into(),
             entries,
             parts,
-            local: decision.local,
+            local: decision.is_local(),
             origin: Some(Origin {
                 store: Arc::downgrade(&policy.store),
-                charged_at,
+                charged_at: decision.0.reply.now,
                 answered_at: (!policy.is_in_memory).then(Instant::now),
-                hold: decision.hold.clone(),
+                hold: decision.hold().cloned(),
             }),
         });
         Self { shared, kept: None }

@@ -20,7 +20,7 @@ struct Reading<'a> {
 pub(super) async fn subjects(policy: &Policy, tags: &[String]) -> Result<Vec<SubjectUsage>> {
     let mut readings = Vec::new();
     for tag in tags {
-        readings.extend(policy.meters.iter().map(|meter| Reading {
+        readings.extend(policy.meters().iter().map(|meter| Reading {
             key: [meter.pattern.before(), "{", tag, "}", meter.pattern.after()].concat(),
             meter,
         }));
@@ -41,7 +41,7 @@ pub(super) async fn subjects(policy: &Policy, tags: &[String]) -> Result<Vec<Sub
         }
     }
 
-    let by_subject = tags.iter().zip(limits.chunks(policy.meters.len()));
+    let by_subject = tags.iter().zip(limits.chunks(policy.meters().len()));
     let subjects = by_subject.filter_map(|(tag, limits)| {
         let limits: Vec<_> = limits.iter().flatten().copied().collect();
         // A balance is of interest even before anything is spent.

@@ -19,7 +19,7 @@ impl<'a> Walk<'a> {
     pub(super) fn new(policy: &'a Policy) -> Self {
         Self {
             policy,
-            prefix: format!("{}{{", policy.meters[0].pattern.before()),
+            prefix: format!("{}{{", policy.meters()[0].pattern.before()),
             found: Vec::new(),
             cursor: None,
             is_over: false,
@@ -28,7 +28,7 @@ impl<'a> Walk<'a> {
 
     pub(super) async fn next_batch(&mut self) -> Result<Option<Vec<String>>> {
         let policy = self.policy;
-        let size = BATCH_OPS.div_ceil(policy.meters.len());
+        let size = BATCH_OPS.div_ceil(policy.meters().len());
         while self.found.len() < size && !self.is_over {
             let page = policy.store.scan(&self.prefix, self.cursor.as_deref());
             let page = page.await?;
@@ -50,7 +50,7 @@ impl<'a> Walk<'a> {
 /// `None` for what else is stored under the name: ids, refunds' markers, and other rates' meters.
 fn tag_in<'a>(policy: &Policy, after_prefix: &'a str) -> Option<&'a str> {
     let (tag, ending) = after_prefix.split_once('}')?;
-    let mut meters = policy.meters.iter();
+    let mut meters = policy.meters().iter();
     meters
         .any(|meter| meter.pattern.after() == ending)
         .then_some(tag)

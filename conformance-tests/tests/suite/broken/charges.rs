@@ -101,7 +101,8 @@ pub(super) fn trials() -> Vec<Trial> {
 impl Charging {
     fn keys(self, charges: &Charges<'_>) -> Vec<String> {
         let spell = |charge: &SubjectCharge<'_>| {
-            let mut pieces = charge.pattern().pieces(charge.subject());
+            let (pattern, tag) = (charge.pattern(), charge.subject().tag());
+            let mut pieces = [pattern.before(), "{", tag, "}", pattern.after()];
             match self {
                 SubjectsCutAt(bytes) => {
                     pieces[2] = &pieces[2][..pieces[2].floor_char_boundary(bytes)]
@@ -200,7 +201,7 @@ impl Flaw for Charging {
         reply: &mut ChargeReply,
     ) -> Answer<'s> {
         let keys = self.keys(charges);
-        Answer::Now(charges.by_list(reply, |list| {
+        Answer::Now(charges.with_list(|list| {
             let ops = list.ops().iter().zip(&keys).map(|(op, key)| match op {
                 Op::Charge(charge) => Op::Charge(Charge {
                     key,
@@ -217,7 +218,7 @@ impl Flaw for Charging {
             if list.is_dry_run() && self != PeeksWrite {
                 own = own.dry_run();
             }
-            self.run(store, own)
+            reply.read(&self.run(store, own)?)
         }))
     }
 

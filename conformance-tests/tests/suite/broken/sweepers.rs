@@ -141,7 +141,7 @@ impl Flaw for Sweeper {
     ) -> Answer<'s> {
         match self.0 {
             ChargesAreNotIndexed => store.honest.charge(charges, reply),
-            _ => Answer::Now(charges.by_list(reply, |list| self.write(store, list))),
+            _ => Answer::Now(charges.with_list(|list| reply.read(&self.write(store, list)?))),
         }
     }
 
