@@ -19,6 +19,9 @@ use crate::request::Request;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
+/// How long after one transaction starts the next may wait [to fill](Queue::is_filling).
+const LINGER: Duration = Duration::from_millis(5);
+
 #[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub(crate) enum Message {
     Apply(Request),
@@ -102,7 +105,7 @@ impl Dispatcher {
     pub(crate) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         let mut running = FuturesUnordered::new();
         let mut messages = Vec::new();
-        let mut is_open = true;
+        let (mut is_open, mut is_lingering, mut linger_until) = (true, false, Instant::now());
         while is_open || !running.is_empty() || self.has_work() {
             tokio::select! {
                 Some(finished) = running.next() => self.finish(finished),
@@ -112,6 +115,7 @@ impl Dispatcher {
                 // A failure is kept by the pool, for the calls that wait.
                 _ = self.pool.grown() => {}
                 () = self.sweeper.due(), if is_open => self.sweep(),
+                () = sleep_until(linger_until), if is_lingering => {}
             }
             if self.pool.has_idle() && !messages.is_empty() {
                 gather(&mut inbox, &mut messages).await;
@@ -124,11 +128,14 @@ impl Dispatcher {
                     Message::Close => inbox.close(),
                 }
             }
-            while self.pool.has_idle()
-                && let Some(job) = self.next_job()
-                && let Some(link) = self.pool.lend()
-            {
-                running.push(job.run(link));
+            loop {
+                is_lingering = self.queue.is_filling() && Instant::now() < linger_until;
+                if is_lingering || !self.pool.has_idle() {
+                    break;
+                }
+                let Some(job) = self.next_job() else { break };
+                running.extend(self.pool.lend().map(|link| job.run(link)));
+                linger_until = Instant::now() + LINGER;
             }
             self.find_a_connection();
         }

@@ -4,7 +4,7 @@ use counterstore_core::{CounterStore, ErrorKind, Expiry, List, Op};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::task::unconstrained;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::map::{Map, SECOND, add};
 
@@ -37,6 +37,24 @@ async fn a_busy_key_holds_up_only_the_calls_in_line_for_it() {
     );
 
     assert_eq!(map.state().locked, [&["a"][..], &["c"], &["a", "b"]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_behind_a_crowd_gather_for_a_moment_and_no_longer() {
+    let map = Map::default();
+    let store = map.open(4).await;
+    map.state().read_time = SECOND;
+    let call = async |key: u32| {
+        let (start, delay) = (Instant::now(), SECOND / 1000 * key.saturating_sub(19));
+        sleep(delay).await;
+        add(&store, &key.to_string()).await.unwrap();
+        start.elapsed()
+    };
+    let times = join_all((0..23).map(call)).await;
+
+    let sizes: Vec<_> = map.state().locked.iter().map(Vec::len).collect();
+    assert_eq!(sizes, [20, 3]);
+    assert_eq!(times[22] - times[0], SECOND / 200);
 }
 
 #[tokio::test(start_paused = true)]
