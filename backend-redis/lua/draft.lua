@@ -11,8 +11,8 @@ end
 local OPAQUE = {}
 local values, deadlines = with_room(#KEYS), with_room(#KEYS)
 
--- For each value to be written: true if it has a new deadline and false if not, or else the offset,
--- as text, at which it goes over the stored string.
+-- For each value to be written: true if it has a new deadline and false if not. On a sole key, a
+-- step may instead leave a patch: here an offset as text, and in `values` the bytes that go there.
 local changes = with_room(#KEYS)
 
 -- The keys up to `last_sole` are named by one step each, so their draft is never read back. Those

@@ -12,26 +12,33 @@ local answers = with_room(steps)
 -- The step under a heading that is running, if one is.
 local member
 
-local function leave_heading(cancelled)
-  for entry = cancelled and journaled or 0, 3, -3 do
+-- Answers for the list that starts at `step`, and returns the step after it.
+local function skip_list(step, status, text)
+  local terms = input[start + 3 * step]
+  local last = input[terms] == HEADING and step + input[terms + 1] or step
+  answers[step] = '\254' .. aside({ status, text })
+  for nth = step + 1, last do
+    answers[nth] = ''
+  end
+  return last + 1
+end
+
+local function undo(heading)
+  for entry = journaled, 3, -3 do
     journal[entry - 2][journal[entry - 1]] = journal[entry]
   end
-  member, undoable, last_direct = nil, false, last_sole
-end
-
--- Answers for the list that starts at `step`.
-local function not_run(step, status, text)
-  local terms = input[start + 3 * step]
-  for nth = 1, input[terms] == HEADING and input[terms + 1] or 0 do
-    answers[step + nth] = ''
+  -- A patch is not in the journal. It is the only change to its key.
+  for at = start + 3 * heading + 4, start + 3 * member + 1, 3 do
+    if input[at] <= last_sole then
+      changes[input[at]] = nil
+    end
   end
-  return '\254' .. aside({ status, text })
 end
 
--- Runs the `count` steps that follow it. A list of one operation, with nothing to cancel or
--- remember, has no heading. An id's record is `stamp`, which is a header and the list's
--- fingerprint, and then the outcomes.
-operations[HEADING] = function(id, stamp, count, dry_run, ttl, _, _, _, heading)
+-- Runs the `count` steps under a heading, and returns the step after them. An id's record is
+-- `stamp`, which is a header and the list's fingerprint, and then the outcomes.
+local function run_members(heading, at, count, dry_run, ttl)
+  local input, id, stamp = input, input[at + 1], input[at + 2]
   local record = stamp and values[id] ~= false and load(id)
   if record and deadline_of(id) then
     if type(record) ~= 'string' or #record < #stamp or record:sub(1, 2) ~= stamp:sub(1, 2) then
@@ -39,46 +46,55 @@ operations[HEADING] = function(id, stamp, count, dry_run, ttl, _, _, _, heading)
     elseif record:sub(1, #stamp) ~= stamp then
       error(ID_REUSED, 0)
     end
-    return not_run(heading, REPLAYED, record:sub(#stamp + 1))
+    return skip_list(heading, REPLAYED, record:sub(#stamp + 1))
   end
 
-  local input, cancelled, outcomes = input, dry_run, stamp and count > 1 and { stamp }
+  local cancelled, outcomes = dry_run, stamp and count > 1 and { stamp }
   undoable, journaled, last_direct = dry_run or count > 1, 0, 0
   for step = heading + 1, heading + count do
-    local at = start + 3 * step
-    local terms, own = input[at], input[at + 2]
-    member = step
+    member, at = step, at + 3
+    local terms = input[at]
     local answer, refused, limit, used, reset_at, generation, anchor =
-      operations[input[terms]](input[at + 1], own, unpack(input, terms + 1, terms + 6))
-    answers[step], cancelled = answer, cancelled or refused
-    if stamp and not cancelled then
-      record = limit and admitted(own, input[terms + 2], limit, used, reset_at, generation, anchor)
-        or answer
+      operations[input[terms]](input[at + 1], input[at + 2], unpack(input, terms + 1, terms + 6))
+    answers[step] = answer
+    if refused then
+      cancelled = true
+    elseif stamp then
+      local nonce, cost = input[at + 2], input[terms + 2]
+      record = limit and admitted(nonce, cost, limit, used, reset_at, generation, anchor) or answer
       if outcomes then
         outcomes[#outcomes + 1] = record
       end
     end
   end
-  leave_heading(cancelled)
+  if cancelled then
+    undo(heading)
+  end
+  answers[heading], member, undoable, last_direct = '', nil, false, last_sole
   if stamp and not cancelled then
     put(id, outcomes and table.concat(outcomes) or stamp .. record, now + ttl)
   end
-  return ''
+  return heading + count + 1
 end
 
-local function run_lists(first)
-  local input, answers, start = input, answers, start
-  local terms, operation, a, b, c, d, e, f
-  for step = first, steps do
-    if not answers[step] then
-      local at = start + 3 * step
-      if input[at] ~= terms then
-        terms = input[at]
-        operation, a, b, c, d, e, f = operations[input[terms]], unpack(input, terms + 1, terms + 6)
-      end
-      answers[step] = bytes_left > 0
-        and operation(input[at + 1], input[at + 2], a, b, c, d, e, f, step)
-        or not_run(step, PUT_OFF, '')
+local function run_lists(step)
+  local input, answers = input, answers
+  while step <= steps do
+    local at = start + 3 * step
+    local terms = input[at]
+    if bytes_left <= 0 then
+      step = skip_list(step, PUT_OFF, '')
+    elseif input[terms] == HEADING then
+      step = run_members(step, at, input[terms + 1], input[terms + 2], input[terms + 3])
+    else
+      -- With nothing to cancel or remember, a list is its operation.
+      local operate = operations[input[terms]]
+      local a, b, c, d, e, f = unpack(input, terms + 1, terms + 6)
+      repeat
+        answers[step] = operate(input[at + 1], input[at + 2], a, b, c, d, e, f)
+        step = step + 1
+        at = at + 3
+      until input[at] ~= terms or bytes_left <= 0
     end
   end
 end
@@ -94,8 +110,11 @@ repeat
     while answers[step] do
       step = step + 1
     end
-    answers[step] = not_run(step, fault, KEYS[input[start + 3 * (member or step) + 1]])
-    leave_heading(member)
+    if member then
+      undo(step)
+    end
+    step = skip_list(step, fault, KEYS[input[start + 3 * (member or step) + 1]])
+    member, undoable, last_direct = nil, false, last_sole
   end
 until finished
 commit()

@@ -40,20 +40,12 @@ local function load_meter(key, header, layout, size)
   found = NOTHING
 end
 
--- In place of `put`, writes `bytes` over part of a running meter at a key up to `last_sole`. That
--- is half the price of a SET.
-local function patch(key, offset, bytes)
-  if undoable then
-    journal_entry(changes, key)
-  end
-  changes[key], values[key] = offset, bytes
-end
-
 -- Stores a meter of fixed size, or none. Setting a deadline costs as much as the write, so that is
 -- spared if it stays. A lone key can afford it, and so gets back a TTL that someone has removed.
 local function put_meter(key, value, ends, old_end)
   if value and ends == old_end and key <= last_sole then
-    patch(key, '0', value)
+    -- Half the price of a SET.
+    changes[key], values[key] = '0', value
   else
     put(key, value, (ends ~= old_end or is_lone_key) and ends)
   end

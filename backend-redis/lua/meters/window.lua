@@ -2,7 +2,7 @@
 -- Stored: the usage.
 
 do
-  local WINDOW, HEADER, LAYOUT = 13, 0x11FC, '<HI6I8I8'
+  local WINDOW, HEADER, LAYOUT, USAGE_OFFSET = 13, 0x11FC, '<HI6I8I8', '16'
 
   operations[WINDOW] = function(key, nonce, times, cost, limit, length, calendar_end)
     local generation, old_end, used = load_meter(key, HEADER, LAYOUT, 24)
@@ -17,7 +17,7 @@ do
     if taken and taken > 0 then
       if key <= last_sole and not is_new then
         -- Windows differ but usages recur, so Lua seldom makes a new string for one.
-        patch(key, '16', pack('<I8', used + taken))
+        changes[key], values[key] = USAGE_OFFSET, pack('<I8', used + taken)
       else
         put_meter(key, pack(LAYOUT, HEADER, generation, ends, used + taken), ends, old_end)
       end
@@ -30,7 +30,7 @@ do
     if generation == its_generation and now < anchor then
       used = corrected(used, cost, actual)
       if key <= last_sole and used > 0 then
-        patch(key, '16', pack('<I8', used))
+        changes[key], values[key] = USAGE_OFFSET, pack('<I8', used)
       else
         put(key, used > 0 and pack(LAYOUT, HEADER, generation, ends, used))
       end

@@ -24,14 +24,14 @@ local find = string.find
 -- The counter in `value` plus `by`. Only canonical decimal text is a counter; Lua's own conversion
 -- accepts far more.
 local function add_to_counter(value, by)
-  local MAX, MIN, size = 2 ^ 53 - 1, 1 - 2 ^ 53, #value
+  local size = #value
   local number = size > 0 and size <= 17 and (find(value, '^%-?[1-9]%d*$') or value == '0')
     and value + 0
-  if not number or number > MAX or number < MIN then
+  if not number or number >= 2 ^ 53 or number <= -2 ^ 53 then
     error(type(value) == 'string' and NOT_A_COUNTER or NOT_A_VALUE, 0)
   end
   number = number + by
-  if number > MAX or number < MIN then
+  if number >= 2 ^ 53 or number <= -2 ^ 53 then
     error(OVERFLOW, 0)
   end
   return number

@@ -54,7 +54,7 @@ impl Rejection {
 /// The error's code, if it proves that nothing was written.
 ///
 /// Of the errors from inside a script, only these four do: they stop its first write or none.
-/// Redis may report them as `ERR`, with the code in the text.
+/// Redis may report them as `ERR`, with the code at the start of the text or, in 6.2, after a dash.
 fn cause<'a>(code: &'a str, details: &str) -> &'a str {
     if !details.contains("user_script") {
         // Some proxies put their own code first.
@@ -65,6 +65,8 @@ fn cause<'a>(code: &'a str, details: &str) -> &'a str {
     }
     ["OOM", "READONLY", "MISCONF", "NOREPLICAS"]
         .into_iter()
-        .find(|&known| known == code || details.split([' ', '-']).any(|word| word == known))
+        .find(|&known| {
+            known == code || details.starts_with(known) || details.contains(&format!(" -{known} "))
+        })
         .unwrap_or("ERR")
 }
