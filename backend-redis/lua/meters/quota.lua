@@ -25,8 +25,9 @@ do
 
   local function put_quota(key, ends)
     local is_loaded = stage == LOADED
-    put_meter(key, pack(LAYOUT, HEADER, generation, ends, stage, is_loaded and granted or not_before,
-      spent, is_loaded and not_before or lease, holders), ends, old_end)
+    put_meter(key, pack(LAYOUT, HEADER, generation, ends, stage,
+      is_loaded and granted or not_before, spent, is_loaded and not_before or lease, holders),
+      ends, old_end)
   end
 
   operations[QUOTA] = function(key, _, times, cost)
