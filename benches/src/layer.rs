@@ -7,7 +7,7 @@ use axum::extract::ConnectInfo;
 use axum::http::{Request, StatusCode};
 use axum::{Router, routing::get};
 use counterstore::{Result, Store};
-use counterstore_http::{By, LimitLayer, LimitRule, Rules, RulesBuilder};
+use counterstore_http::{By, Except, LimitLayer, LimitRule, Rules, RulesBuilder};
 use tower::ServiceExt;
 
 use crate::subjects::{USUAL, shuffled};
@@ -39,6 +39,19 @@ pub(crate) fn measure(suite: &mut Suite) {
             &format!("layer/among_{rules}_rules"),
             ALONE,
             async |store| warm_service(store, rule(), rules - 1).await,
+            async |service: &Router, call| Ok(request(service, call).await == StatusCode::OK),
+        );
+    }
+    for networks in [400_u16, 4000] {
+        let network = |[high, low]: [u8; 2]| format!("10.{high}.{low}.0/25");
+        let except = (0..networks).fold(Except::new(), |except, n| {
+            except.ip(&network(n.to_be_bytes()))
+        });
+        let rule = || limit("api").rate("1000000/1h").except(except.clone());
+        suite.case(
+            &format!("layer/except_{networks}_networks"),
+            ALONE,
+            async |store| warm_service(store, rule(), 0).await,
             async |service: &Router, call| Ok(request(service, call).await == StatusCode::OK),
         );
     }

@@ -64,6 +64,9 @@ pub use subject::By;
 ///     Ok(response)
 /// }
 /// ```
+///
+/// A framework with request types of its own starts with [`Enforcer::inquire_with`], and converts
+/// only what the rules read.
 pub mod adapter {
     pub use crate::enforcer::{Inquiry, Pass, Reads};
     pub use crate::record::{Record, Recorder};
