@@ -1,7 +1,7 @@
 //! The headers that tell a client how its limits stand.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::time::Duration;
 
@@ -138,8 +138,8 @@ pub(super) fn advertise<'a>(
 }
 
 thread_local! {
-    /// Where `RateLimit` is drafted, so that it takes one allocation however many items it has.
-    static DRAFT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    /// Where the two headers are drafted, so that each takes one allocation however many items it has.
+    static DRAFTS: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
 }
 
 #[inline]
@@ -148,47 +148,38 @@ fn add_ietf<'a>(
     [remaining_key, wait_key]: [&[u8; 2]; 2],
     headers: &mut HeaderMap,
 ) -> Option<()> {
-    let (mut first_policy, mut policies, mut text) = (None, Vec::new(), DRAFT.take());
-    let mut digits = itoa::Buffer::new();
-    text.clear();
-    for standing in standings {
-        let item = &standing.policy.item;
-        if let Some(first) = &first_policy {
-            if policies.is_empty() {
-                policies = Vec::with_capacity(256);
-                policies.extend_from_slice(HeaderValue::as_bytes(first));
+    DRAFTS.with_borrow_mut(|[policies, text]| {
+        let (mut sole_policy, mut digits) = (None, itoa::Buffer::new());
+        policies.clear();
+        text.clear();
+        for standing in standings {
+            let (policy, remaining) = (&standing.policy, standing.remaining.min(MAX_INTEGER));
+            sole_policy = text.is_empty().then(|| policy.item.clone());
+            if !text.is_empty() {
+                policies.extend_from_slice(b", ");
+                text.extend_from_slice(b", ");
             }
-            policies.extend_from_slice(b", ");
-            policies.extend_from_slice(item.as_bytes());
-            text.extend_from_slice(b", ");
-        } else {
-            first_policy = Some(item.clone());
+            policies.extend_from_slice(policy.item.as_bytes());
+            text.extend_from_slice(policy.opening());
+            text.extend_from_slice(remaining_key);
+            text.extend_from_slice(digits.format(remaining).as_bytes());
+            if standing.comes_back_in_time() {
+                let wait = (standing.wait).unwrap_or_else(|| standing.limit.reset_after());
+                text.push(b';');
+                text.extend_from_slice(wait_key);
+                text.extend_from_slice(digits.format(whole_seconds(wait)).as_bytes());
+            }
         }
-        text.extend_from_slice(standing.policy.opening());
-        text.extend_from_slice(remaining_key);
-        text.extend_from_slice(
-            digits
-                .format(standing.remaining.min(MAX_INTEGER))
-                .as_bytes(),
-        );
-        if standing.comes_back_in_time() {
-            let wait = standing
-                .wait
-                .unwrap_or_else(|| standing.limit.reset_after());
-            text.push(b';');
-            text.extend_from_slice(wait_key);
-            text.extend_from_slice(digits.format(whole_seconds(wait)).as_bytes());
-        }
-    }
-    let policies = match policies.is_empty() {
-        true => first_policy,
-        false => HeaderValue::from_bytes(&policies).ok(),
-    };
-    let standings = HeaderValue::from_bytes(&text).ok();
-    DRAFT.set(text);
-    headers.try_append(RATE_LIMIT_POLICY, policies?).ok()?;
-    headers.try_append(RATE_LIMIT, standings?).ok()?;
-    Some(())
+        let value = |draft: &[u8]| {
+            HeaderValue::from_bytes(draft)
+                .ok()
+                .filter(|it| !it.is_empty())
+        };
+        let policies = sole_policy.or_else(|| value(policies))?;
+        headers.try_append(RATE_LIMIT_POLICY, policies).ok()?;
+        headers.try_append(RATE_LIMIT, value(text)?).ok()?;
+        Some(())
+    })
 }
 
 /// These headers have room for one limit: one that refused, or else the one with the least left,

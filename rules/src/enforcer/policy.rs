@@ -1,9 +1,9 @@
 //! A rate or a quota as the `RateLimit-Policy` header describes it.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use counterstore::{Algorithm, Limit, Rate};
-use foldhash::HashMap;
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
@@ -71,29 +71,40 @@ fn escape(name: &str) -> String {
     utf8_percent_encode(name, ESCAPED).to_string()
 }
 
-/// The policies of one limit's own rates and of its plans', spelled ahead of the requests.
+/// The policies of one limit's own rates and of its plans', spelled ahead of the requests. They are
+/// in the order of their amounts, each with whether it is one of several.
 #[derive(Debug)]
-pub(super) struct Policies(HashMap<(Rate, bool), Policy>);
+pub(super) struct Policies(Vec<(Rate, bool, Policy)>);
 
 impl Policies {
     pub(super) fn new(limit: &rules::Limit) -> Self {
         let plans = limit.plans.iter().map(|plan| &plan.rates[..]);
-        let mut policies = HashMap::default();
-        for plan in plans.chain([&[][..]]) {
-            let rates = limit.rates_on(plan);
-            let several = rates.len() > 1;
-            for rate in rates {
-                let spell = || Policy::of_rate(&limit.rule.name, rate, several);
-                policies.entry((rate, several)).or_insert_with(spell);
-            }
+        let mut distinct = HashSet::new();
+        for rates in plans.chain([&[][..]]).map(|plan| limit.rates_on(plan)) {
+            distinct.extend(rates.iter().map(|&rate| (rate, rates.len() > 1)));
         }
+        let spell = |(rate, several)| {
+            (
+                rate,
+                several,
+                Policy::of_rate(&limit.rule.name, rate, several),
+            )
+        };
+        let mut policies: Vec<_> = distinct.into_iter().map(spell).collect();
+        policies.sort_unstable_by_key(|(rate, ..)| rate.amount());
         Self(policies)
     }
 
     #[inline]
     pub(super) fn get(&self, limit: &Limit, is_one_of_several: bool) -> Cow<'_, Policy> {
-        match (limit.rate()).and_then(|rate| self.0.get(&(rate, is_one_of_several))) {
-            Some(policy) => Cow::Borrowed(policy),
+        let spelled = limit.rate().and_then(|wanted| {
+            let start = (self.0).partition_point(|(rate, ..)| rate.amount() < wanted.amount());
+            let mut alike =
+                (self.0[start..].iter()).take_while(|(rate, ..)| rate.amount() == wanted.amount());
+            alike.find(|(rate, several, _)| *rate == wanted && *several == is_one_of_several)
+        });
+        match spelled {
+            Some((.., policy)) => Cow::Borrowed(policy),
             None => Cow::Owned(Policy::of(limit, is_one_of_several)),
         }
     }
