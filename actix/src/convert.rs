@@ -61,7 +61,8 @@ pub(crate) fn problem(refusal: Refusal) -> HttpResponse {
         .map_into_boxed_body()
 }
 
-/// What the enforcer reads of a response, and the headers that it adds to.
+/// What the enforcer reads of a response, and the headers that it adds to. The others stay
+/// where they are.
 pub(crate) fn describe_response<B>(response: &HttpResponse<B>) -> http::Response<()> {
     let mut described = http::Response::new(());
     *described.status_mut() = response.status().as_u16().try_into().unwrap_or_default();

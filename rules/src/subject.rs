@@ -100,7 +100,7 @@ impl<'a> Subject<'a> {
     pub(crate) fn push_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
         self.start_part();
         match address {
-            // As `Display` writes it, which would take a fifth of all that the layer does.
+            // As `Display` writes it, which would take a tenth of all that the layer does.
             IpAddr::V4(address) => {
                 let text = &mut *self.text;
                 for octet in address.octets() {

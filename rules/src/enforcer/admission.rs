@@ -221,7 +221,8 @@ impl Pass {
 
     #[inline]
     fn refunds_failures(&self) -> bool {
-        (self.held).any(|charge| charge.parts.iter().any(|part| part.refunds_failure))
+        self.held
+            .any(|charge| charge.parts.iter().any(|part| part.refunds_failure))
     }
 
     fn refund(&self, failed: bool, mark: Option<Refund>) -> impl Future<Output = ()> + use<> {

@@ -75,7 +75,8 @@ impl<'a> Bill<'a> {
                 let start = self.subjects.len();
                 self.subjects.push_str(&spending.subject);
                 let subject = start..self.subjects.len();
-                (self.parts).push(Part::new(Source::Quota(index), subject, spending.cost));
+                self.parts
+                    .push(Part::new(Source::Quota(index), subject, spending.cost));
             }
         }
     }

@@ -83,16 +83,7 @@ impl Refusal {
         let detail = match (guard, seconds, decision.limit()) {
             (Some(_), ..) => "An identical request was received a moment ago.".into(),
             (_, Some(seconds), _) => {
-                let mut digits = itoa::Buffer::new();
-                let seconds = digits.format(seconds);
-                [
-                    "The limit ",
-                    rule,
-                    " is used up. Try again in ",
-                    seconds,
-                    " s.",
-                ]
-                .concat()
+                format!("The limit {rule} is used up. Try again in {seconds} s.")
             }
             _ if !decision.can_never_fit() => format!("The limit {rule} is used up."),
             (.., 0) => format!("The limit {rule} admits no requests."),

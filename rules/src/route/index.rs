@@ -187,7 +187,7 @@ impl Node {
         };
         add(found, &self.taking_the_rest);
         let routed_here = routed.as_mut().and_then(Iterator::next);
-        let decoded = match text.iter().any(|&byte| byte == b'%') {
+        let decoded = match text.contains(&b'%') {
             true => Cow::from(percent_decode(text)),
             false => Cow::from(text),
         };

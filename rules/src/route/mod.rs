@@ -30,8 +30,8 @@ fn known_method(name: &str) -> Option<&'static str> {
     METHODS.into_iter().find(|known| *known == name)
 }
 
-/// What is before and after the first `sign`, which is ASCII. On texts as short as a path's, it takes
-/// a third of the time of `split_once`.
+/// What is before and after the first `sign`, which is ASCII. On texts as short as a path's, this is
+/// quicker than `split_once`, which sets up a search first.
 #[inline]
 pub(crate) fn split_at(text: &str, sign: u8) -> Option<(&str, &str)> {
     let position = text.bytes().position(|byte| byte == sign)?;
