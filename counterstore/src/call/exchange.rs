@@ -9,10 +9,10 @@ use counterstore_core::driver::unexpected_reply;
 use smallvec::SmallVec;
 
 use super::mode::Mode;
-use super::part::Part;
-use super::reader::{Attempt, Delay, Reader, read_all};
+use super::part::{Part, WithMeters, with_meters};
+use super::reader::{Attempt, Delay, read};
 use crate::decision::Details;
-use crate::meter::{MAX_TRIES, PolicyMeter, always_outside_the_window};
+use crate::meter::{MAX_TRIES, always_outside_the_window};
 use crate::{Clock, Decision, Error, ErrorKind, Result, Store, SystemClock, UnixMillis, nonce};
 
 /// An operation id, and how long to keep it.
@@ -54,7 +54,7 @@ impl<'a> Exchange<'a> {
 
     pub(super) async fn run(self) -> Result<Decision> {
         let mut decision = Decision::blank();
-        let attempt = self.attempt(None, &mut decision.0);
+        let attempt = self.attempt_on_all(None, &mut decision.0);
         self.finish(attempt, decision).await
     }
 
@@ -69,7 +69,7 @@ impl<'a> Exchange<'a> {
             let unloaded = match delay {
                 Delay::Waiting(reply, _timer) => {
                     decision.0.reply.read(&reply.await?)?;
-                    attempt = read_all(self.parts, self.mode, &mut decision.0);
+                    attempt = read(with_meters(self.parts), self.mode, &mut decision.0);
                     continue;
                 }
                 Delay::WrongWindow => None,
@@ -80,67 +80,46 @@ impl<'a> Exchange<'a> {
             let now = decision.0.reply.now;
             // Boxed, so that the usual call does not carry the state of a load.
             Box::pin(self.make_ready(unloaded, now, tries)).await?;
-            attempt = self.attempt(Some(now), &mut decision.0);
+            attempt = self.attempt_on_all(Some(now), &mut decision.0);
         }
         Ok(decision)
     }
 
-    /// Does what [`attempt`](Self::attempt) does for a call of this one charge.
-    #[inline(always)]
-    pub(super) fn attempt_on(self, meter: &'a PolicyMeter, details: &mut Details) -> Attempt<'a> {
-        let part = &self.parts[0];
-        let charge = self.prepare(part, meter, part.cost(), None, |charge| [charge])?;
-        self.send(&charge, &mut details.reply)?;
-        let mut reader = Reader::new(details);
-        reader.read(0, part, meter)?;
-        reader.end(self.mode)
+    fn attempt_on_all(self, store_time: Option<UnixMillis>, details: &mut Details) -> Attempt<'a> {
+        self.attempt(with_meters(self.parts), store_time, details)
     }
 
     /// Prepares the charges, hands them to the store, and reads its reply if that comes at once.
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt(
         self,
+        parts: impl WithMeters<'a>,
         store_time: Option<UnixMillis>,
         details: &mut Details,
     ) -> Attempt<'a> {
         let mut charges = SmallVec::<[_; 4]>::new();
-        for is_for_cost in self.mode.rounds() {
-            for part in self.parts {
-                let cost = if *is_for_cost { part.cost() } else { 0 };
-                for meter in part.meters() {
-                    self.prepare(part, meter, cost, store_time, |charge| charges.push(charge))?;
+        for &is_for_cost in self.mode.rounds() {
+            for (part, meters) in parts.clone() {
+                let (policy, cost) = (part.policy, if is_for_cost { part.cost() } else { 0 });
+                // In memory, a second try at each window's start costs less than reading the clock.
+                let now =
+                    || store_time.or_else(|| (!policy.is_in_memory).then(|| policy.guess_time()));
+                for meter in meters {
+                    let (nonce, in_window) = (nonce::next(), meter.in_window(now).transpose()?);
+                    let checked = *in_window.as_ref().unwrap_or(&meter.checked);
+                    let charge =
+                        SubjectCharge::new(&meter.pattern, &part.subject, checked, cost, nonce);
+                    charges.push(charge.forced(self.mode == Mode::Force));
                 }
             }
         }
-        match charges.is_empty() {
-            true => {
-                details.reply = ChargeReply {
-                    now: SystemClock.now(),
-                    ..ChargeReply::default()
-                }
-            }
-            false => self.send(&charges, &mut details.reply)?,
+        if charges.is_empty() {
+            details.reply = ChargeReply::default();
+            details.reply.now = SystemClock.now();
+        } else {
+            self.send(&charges, &mut details.reply)?;
         }
-        read_all(self.parts, self.mode, details)
-    }
-
-    #[inline(always)]
-    fn prepare<R>(
-        self,
-        Part {
-            policy, subject, ..
-        }: &'a Part<'a>,
-        meter: &'a PolicyMeter,
-        cost: u64,
-        store_time: Option<UnixMillis>,
-        keep: impl FnOnce(SubjectCharge<'a>) -> R,
-    ) -> Result<R> {
-        // In memory, a second try at each window's start costs less than reading the clock.
-        let now = || store_time.or_else(|| (!policy.is_in_memory).then(|| policy.guess_time()));
-        let (nonce, in_window) = (nonce::next(), meter.in_window(now).transpose()?);
-        let checked = *in_window.as_ref().unwrap_or(&meter.checked);
-        let charge = SubjectCharge::new(&meter.pattern, subject, checked, cost, nonce);
-        Ok(keep(charge.forced(self.mode == Mode::Force)))
+        read(parts, self.mode, details)
     }
 
     #[inline(always)]

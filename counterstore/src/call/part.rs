@@ -17,6 +17,19 @@ pub(crate) struct Part<'a> {
     terms: Option<Arc<Terms>>,
 }
 
+/// A call's parts, each with its meters.
+pub(super) trait WithMeters<'a>:
+    Iterator<Item = (&'a Part<'a>, &'a [PolicyMeter])> + Clone
+{
+}
+
+impl<'a, T: Iterator<Item = (&'a Part<'a>, &'a [PolicyMeter])> + Clone> WithMeters<'a> for T {}
+
+#[inline]
+pub(super) fn with_meters<'a>(parts: &'a [Part<'a>]) -> impl WithMeters<'a> {
+    parts.iter().map(|part| (part, part.meters()))
+}
+
 impl<'a> Part<'a> {
     #[inline]
     pub(crate) fn new(policy: &'a Arc<Policy>, subject: Subject<'a>) -> Self {

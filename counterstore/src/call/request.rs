@@ -1,5 +1,6 @@
 //! From a call's parts to its decision, whatever the store does.
 
+use std::iter;
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -7,11 +8,9 @@ use futures_util::future::BoxFuture;
 
 use super::exchange::Exchange;
 use super::mode::Mode;
-use super::part::{OwnedPart, Part};
-use super::reader::Attempt;
+use super::part::{OwnedPart, Part, WithMeters, with_meters};
 use super::slot_by_slot;
 use crate::background::Background;
-use crate::decision::Details;
 use crate::lease::Hold;
 use crate::{Decision, Error, ErrorKind, OnFailure, Result, Store, telemetry};
 
@@ -25,39 +24,36 @@ pub(super) enum Started<'a> {
 /// Does all that needs no waiting.
 #[inline(always)]
 pub(super) fn start<'a>(parts: &'a [Part<'a>], id: Option<&'a str>, mode: Mode) -> Started<'a> {
-    // The same steps either way. Knowing of one charge, the compiler drops their loops.
+    // The same code in each case. Knowing how many charges there are, the compiler drops its loops.
     if let [part] = parts
-        && let [meter] = part.meters()
         && mode != Mode::Peek
     {
-        return start_with(
-            parts,
-            id,
-            mode,
-            #[inline(always)]
-            |it, details| it.attempt_on(meter, details),
-        );
+        match part.meters() {
+            one @ [_] => return start_on(parts, iter::once((part, one)), id, mode),
+            two @ [_, _] => return start_on(parts, iter::once((part, two)), id, mode),
+            _ => {}
+        }
     }
     start_on_many(parts, id, mode)
 }
 
 #[inline(never)]
 fn start_on_many<'a>(parts: &'a [Part<'a>], id: Option<&'a str>, mode: Mode) -> Started<'a> {
-    start_with(parts, id, mode, |it, details| it.attempt(None, details))
+    start_on(parts, with_meters(parts), id, mode)
 }
 
 #[inline(always)]
-fn start_with<'a>(
+fn start_on<'a>(
     parts: &'a [Part<'a>],
+    meters: impl WithMeters<'a>,
     id: Option<&'a str>,
     mode: Mode,
-    attempt: impl FnOnce(Exchange<'a>, &mut Details) -> Attempt<'a>,
 ) -> Started<'a> {
     if mode.writes() && parts.iter().any(Part::takes_a_place) {
         return Started::Waiting(send_and_hold(parts, id, mode));
     }
     let (exchange, mut decision) = (Exchange::new(parts, id, mode), Decision::blank());
-    match attempt(exchange, &mut decision.0) {
+    match exchange.attempt(meters, None, &mut decision.0) {
         Ok(()) => Started::Decided(conclude(parts, mode, decision)),
         Err(delay) => Started::Waiting(Box::pin(async move {
             let exchange = Exchange::new(parts, id, mode);
