@@ -7,7 +7,8 @@ use counterstore_core::charges::Subject;
 use serde::Serialize;
 
 use crate::call::Part;
-use crate::policy::{Kind, Policy, Settings};
+use crate::policy::Policy;
+use crate::settings::{Kind, Settings};
 use crate::{Call, Error, OnFailure, Rate, Result, Store, TimeZone, invalid};
 
 /// Admits at most N identical requests in T, by default one in five seconds.

@@ -57,7 +57,9 @@ mod quota;
 mod rate;
 mod receipt;
 mod runtime;
+mod settings;
 mod telemetry;
+mod terms;
 mod wait;
 mod zone;
 

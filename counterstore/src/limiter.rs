@@ -7,7 +7,8 @@ use std::time::Duration;
 use counterstore_core::charges::Subject;
 
 use crate::call::{self, Part};
-use crate::policy::{Kind, Policy, Settings};
+use crate::policy::Policy;
+use crate::settings::{Kind, Settings};
 use crate::usage::Usage;
 use crate::{Call, Decision, Error, OnFailure, Rate, Result, Store, TimeZone};
 

@@ -98,21 +98,18 @@ impl PolicyMeter {
         })
     }
 
-    /// The same meter at another rate of its kind and period.
-    pub(crate) fn at(&self, rate: Option<Rate>, lease_ms: u64) -> Result<Self> {
+    /// The same meter at another rate of its kind and period, in the window of `now`.
+    pub(crate) fn at(&self, rate: Option<Rate>, lease_ms: u64, now: UnixMillis) -> Result<Self> {
+        self.window(Some(now));
         self.clone().counting(rate, lease_ms)
     }
 
-    /// Moves its calendar to `zone`, if there is one, and its window to `now`. The keys stay.
-    pub(crate) fn follow_calendar(
-        &mut self,
-        zone: Option<&TimeZone>,
-        now: UnixMillis,
-    ) -> Result<()> {
-        if let (Some(calendar), Some(_)) = (&mut self.calendar, zone) {
-            (*calendar, self.window) = (Calendar::new(calendar.unit(), zone)?, 0.into());
+    /// Moves its calendar, if it has one, to `zone`, and its window to `now`. The keys stay.
+    pub(crate) fn move_to(&mut self, zone: &TimeZone, now: UnixMillis) -> Result<()> {
+        if let Some(calendar) = &mut self.calendar {
+            (*calendar, self.window) = (Calendar::new(calendar.unit(), Some(zone))?, 0.into());
+            self.window(Some(now));
         }
-        self.window(Some(now));
         Ok(())
     }
 

@@ -1,157 +1,20 @@
 //! What limiters, quotas and duplicate guards have in common: a name, a store and some meters.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
-
-use counterstore_core::bounds::{MAX_OPS, MAX_TTL};
-use counterstore_core::driver::ttl_millis;
-use smol_str::SmolStr;
+use std::sync::{Arc, OnceLock};
 
 use crate::key::KeySpace;
 use crate::lease::Leases;
 use crate::loader::Loader;
 use crate::meter::PolicyMeter;
+use crate::settings::Settings;
 use crate::telemetry::Telemetry;
-use crate::{
-    Clock, OnFailure, Rate, Result, Store, SystemClock, TimeZone, UnixMillis, invalid, local,
-};
+use crate::terms::Terms;
+use crate::{Clock, OnFailure, Rate, Result, Store, SystemClock, UnixMillis, local};
 
-/// A peek makes two charges on each meter.
-pub(crate) const MAX_METERS: usize = MAX_OPS / 2;
-
-/// Which of the three a policy is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Limiter,
-    Quota,
-    Guard,
-}
-
-/// The choices that the builders offer.
-#[derive(Debug)]
-pub(crate) struct Settings {
-    pub(crate) kind: Kind,
-    pub(crate) name: SmolStr,
-    pub(crate) zone: Option<TimeZone>,
-    pub(crate) on_failure: OnFailure,
-    pub(crate) instances: u32,
-    pub(crate) id_ttl: Duration,
-    pub(crate) receipt_ttl: Duration,
-    pub(crate) lease: Duration,
-    pub(crate) observe_only: bool,
-}
-
-impl Settings {
-    pub(crate) fn new(kind: Kind, name: &str) -> Self {
-        Self {
-            kind,
-            name: name.into(),
-            zone: None,
-            on_failure: OnFailure::Error,
-            instances: 1,
-            id_ttl: Duration::from_secs(3600),
-            receipt_ttl: Duration::from_secs(86_400),
-            lease: Duration::from_secs(30),
-            observe_only: false,
-        }
-    }
-
-    pub(crate) fn keys(&self) -> Result<KeySpace> {
-        let feature = match self.kind {
-            Kind::Limiter => "m1",
-            Kind::Quota => "q1",
-            Kind::Guard => "d1",
-        };
-        KeySpace::new(feature, &self.name)
-    }
-
-    /// A meter for each of `rates`.
-    pub(crate) fn meters(&self, rates: &[Rate]) -> Result<Vec<PolicyMeter>> {
-        if !(1..=MAX_METERS).contains(&rates.len()) {
-            return Err(invalid(format!(
-                "a limiter needs from 1 to {MAX_METERS} rates"
-            )));
-        }
-        self.check()?;
-        check_distinct(rates)?;
-        let keys = self.keys()?;
-        rates.iter().map(|rate| self.meter(&keys, *rate)).collect()
-    }
-
-    pub(crate) fn meter(&self, keys: &KeySpace, rate: Rate) -> Result<PolicyMeter> {
-        PolicyMeter::for_rate(keys, rate, self.zone.as_ref(), self.lease_ms())
-    }
-
-    pub(crate) fn lease_ms(&self) -> u64 {
-        ttl_millis(self.lease).cast_unsigned()
-    }
-
-    fn check(&self) -> Result<()> {
-        let lengths = [
-            ("id_ttl", self.id_ttl),
-            ("receipt_ttl", self.receipt_ttl),
-            ("lease", self.lease),
-        ];
-        for (setting, length) in lengths {
-            if length.is_zero() || length > MAX_TTL {
-                return Err(invalid(format!("{setting} must be from 1 ms to 100 years")));
-            }
-        }
-        if self.instances == 0 {
-            return Err(invalid("instances must be at least 1"));
-        }
-        if (self.kind, self.on_failure) == (Kind::Quota, OnFailure::Local) {
-            return Err(invalid(
-                "a prepaid quota is never decided locally; choose OnFailure::Error or Allow",
-            ));
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn check_distinct(rates: &[Rate]) -> Result<()> {
-    for (index, rate) in rates.iter().enumerate() {
-        let mut earlier = rates[..index].iter();
-        if let Some(twin) = earlier.find(|other| other.shares_meter_with(rate)) {
-            return Err(invalid(format!(
-                "the rates `{twin}` and `{rate}` count the same thing; keep one of them"
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// What a subject is held to: a policy's meters, or what a call's plan and zone make of them.
-#[derive(Debug, Default)]
-pub(crate) struct Terms {
-    pub(crate) meters: Vec<PolicyMeter>,
-    /// The rates that a decision shows if there are no meters.
-    pub(crate) uncounted: Box<[Option<Rate>]>,
-    /// Whether a rate is `at once`.
-    pub(crate) gives_places: bool,
-    pub(crate) has_plan: bool,
-    pub(crate) zone: Option<TimeZone>,
-}
-
-impl Terms {
-    pub(crate) fn new(meters: Vec<PolicyMeter>) -> Self {
-        Self {
-            gives_places: meters.iter().any(PolicyMeter::gives_a_place),
-            meters,
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn uncounted(rates: Box<[Option<Rate>]>, zone: Option<TimeZone>) -> Self {
-        Self {
-            uncounted: rates,
-            has_plan: true,
-            zone,
-            ..Self::default()
-        }
-    }
-}
+/// A service has a few plans, or one for each tenant, and then keeping more would not help.
+const KEPT_PLANS: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Policy {
@@ -162,7 +25,9 @@ pub(crate) struct Policy {
     /// What stands in for the store under [`OnFailure::Local`].
     pub(crate) local: Option<Store>,
     pub(crate) keys: KeySpace,
-    pub(crate) terms: Terms,
+    pub(crate) terms: Arc<Terms>,
+    /// The terms of the first plans that calls have named.
+    plans: [OnceLock<Arc<Terms>>; KEPT_PLANS],
     pub(crate) loader: Option<Loader>,
     pub(crate) leases: Arc<Leases>,
     pub(crate) telemetry: Telemetry,
@@ -179,7 +44,8 @@ impl Policy {
             local: local.transpose()?,
             store,
             keys: settings.keys()?,
-            terms: Terms::new(meters),
+            terms: Terms::new(meters).into(),
+            plans: Default::default(),
             loader: None,
             leases: Leases::new(settings.lease),
             telemetry: Telemetry::new(settings.observe_only),
@@ -196,6 +62,19 @@ impl Policy {
     #[inline]
     pub(crate) fn meters(&self) -> &[PolicyMeter] {
         &self.terms.meters
+    }
+
+    /// Its terms for a subject on `plan`.
+    pub(crate) fn under(&self, plan: &[Rate]) -> Result<Cow<'_, Arc<Terms>>> {
+        let mut kept = self.plans.iter().map_while(OnceLock::get);
+        if let Some(terms) = kept.find(|terms| terms.plan.as_deref() == Some(plan)) {
+            return Ok(Cow::Borrowed(terms));
+        }
+        let terms = Arc::new(self.terms.under(plan, &self.settings, self.guess_time())?);
+        if let Some(free) = self.plans.iter().find(|place| place.get().is_none()) {
+            free.get_or_init(|| terms.clone());
+        }
+        Ok(Cow::Owned(terms))
     }
 
     /// Our best guess of the store's time. A wrong one costs another round trip, and never a

@@ -12,7 +12,8 @@ use crate::calendar::Calendar;
 use crate::call::Part;
 use crate::loader::{self, Loader};
 use crate::meter::PolicyMeter;
-use crate::policy::{Kind, Policy, Settings};
+use crate::policy::Policy;
+use crate::settings::{Kind, Settings};
 use crate::usage::Usage;
 use crate::{Allowance, Call, Decision, OnFailure, Period, Result, Store, TimeZone, Unit};
 

@@ -20,7 +20,8 @@ use counterstore_core::charges::Subject;
 use counterstore_core::{List, Op, Outcome};
 use smallvec::SmallVec;
 
-use crate::policy::{Kind, Policy};
+use crate::policy::Policy;
+use crate::settings::Kind;
 use crate::wait::{self, LineKey};
 use crate::{Decision, Error, Rate, Receipt, Result, TimeZone, block_on, invalid};
 use exchange::Exchange;

@@ -1,20 +1,22 @@
-//! One policy and one subject in a call, and what its plan and zone make of the policy's meters.
+//! One policy and one subject in a call, and the checks on joining such parts.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use counterstore_core::charges::Subject;
 
 use crate::meter::PolicyMeter;
-use crate::policy::{Kind, MAX_METERS, Policy, Terms, check_distinct};
-use crate::{Error, OnFailure, Rate, Result, TimeZone, invalid};
+use crate::policy::Policy;
+use crate::settings::check_size;
+use crate::terms::{Terms, applies_to_nothing, check_plan};
+use crate::{Rate, Result, TimeZone, invalid};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Part<'a> {
     pub(super) policy: &'a Arc<Policy>,
     pub(super) subject: Subject<'a>,
     pub(super) cost: Option<u64>,
-    /// `None` while the policy's own serve.
-    terms: Option<Arc<Terms>>,
+    terms: Cow<'a, Arc<Terms>>,
 }
 
 /// A call's parts, each with its meters.
@@ -37,7 +39,7 @@ impl<'a> Part<'a> {
             policy,
             subject,
             cost: None,
-            terms: None,
+            terms: Cow::Borrowed(&policy.terms),
         }
     }
 
@@ -46,21 +48,16 @@ impl<'a> Part<'a> {
         self.cost.unwrap_or(1)
     }
 
-    #[inline]
-    fn terms(&self) -> &Terms {
-        self.terms.as_deref().unwrap_or(&self.policy.terms)
-    }
-
     /// The meters that this call charges, at its rates.
     #[inline]
     pub(super) fn meters(&self) -> &[PolicyMeter] {
-        &self.terms().meters
+        &self.terms.meters
     }
 
     /// The rates that show in the decision instead, if it charges none.
     #[inline]
     pub(super) fn uncounted(&self) -> &[Option<Rate>] {
-        &self.terms().uncounted
+        &self.terms.uncounted
     }
 
     pub(super) fn limit_count(&self) -> usize {
@@ -83,7 +80,7 @@ impl<'a> Part<'a> {
     /// Whether one of its rates is `at once`.
     #[inline]
     pub(super) fn takes_a_place(&self) -> bool {
-        self.terms().gives_places
+        self.terms.gives_places
     }
 
     /// Whether its cost is within every rate, so that waiting can help.
@@ -103,82 +100,32 @@ impl<'a> Part<'a> {
         self.is_twin_of(other) && self.meters().iter().any(in_other)
     }
 
-    fn has_meter_for(&self, rate: &Rate) -> bool {
-        self.policy.meters().iter().any(|meter| meter.counts(rate))
-    }
-
     fn has_plan(&self) -> bool {
-        self.terms().has_plan
+        self.terms.plan.is_some()
     }
 
     /// Gives this part alone a plan, which may add rates.
     pub(super) fn follow(&mut self, plan: &[Rate]) -> Result<()> {
-        let (policy, zone) = (&**self.policy, self.terms().zone.clone());
-        if plan == [Rate::UNLIMITED] {
-            self.terms = Some(Terms::uncounted([Some(Rate::UNLIMITED)].into(), zone).into());
-            return Ok(());
-        }
-        check_plan(plan)?;
-        let mut meters = Vec::with_capacity(policy.meters().len() + plan.len());
-        for meter in policy.meters() {
-            let planned = plan.iter().find(|rate| meter.counts(rate));
-            meters.push(meter.at(planned.copied().or(meter.rate), policy.settings.lease_ms())?);
-        }
-        for rate in plan.iter().filter(|rate| !self.has_meter_for(rate)) {
-            if policy.settings.kind == Kind::Quota {
-                return Err(applies_to_nothing(rate));
-            }
-            meters.push(policy.settings.meter(&policy.keys, *rate)?);
-        }
-        check_size(meters.len())?;
-        self.set_meters(meters, true, zone)
+        let zone = self.terms.zone.clone();
+        self.terms = self.policy.under(plan)?;
+        zone.map_or(Ok(()), |zone| self.move_to(&zone))
     }
 
     /// Gives it a zone, unless it has one.
     pub(super) fn move_to(&mut self, zone: &TimeZone) -> Result<()> {
-        let (terms, zone) = (self.terms(), Some(zone.clone()));
-        if terms.zone.is_some() {
-            return Ok(());
+        if self.terms.zone.is_none() {
+            self.terms = Cow::Owned(self.terms.in_zone(zone, self.policy.guess_time())?.into());
         }
-        if terms.meters.is_empty() {
-            self.terms = Some(Terms::uncounted(terms.uncounted.clone(), zone).into());
-            return Ok(());
-        }
-        self.set_meters(terms.meters.clone(), terms.has_plan, zone)
-    }
-
-    /// What is left of it when the store has failed: its share if it counts locally, or nothing.
-    pub(super) fn after_failure(&self) -> Result<Self> {
-        let (settings, mut part) = (&self.policy.settings, self.clone());
-        let meters = self.meters().iter();
-        if self.meters().is_empty() {
-        } else if settings.on_failure == OnFailure::Local {
-            let share = |meter: &PolicyMeter| {
-                let share = meter.rate.map(|rate| rate.share(settings.instances));
-                meter.at(share, settings.lease_ms())
-            };
-            part.set_meters(meters.map(share).collect::<Result<_>>()?, true, None)?;
-        } else {
-            part.terms = Some(Terms::uncounted(meters.map(|it| it.rate).collect(), None).into());
-        }
-        Ok(part)
-    }
-
-    fn set_meters(
-        &mut self,
-        mut meters: Vec<PolicyMeter>,
-        has_plan: bool,
-        zone: Option<TimeZone>,
-    ) -> Result<()> {
-        for meter in meters.iter_mut().filter(|meter| meter.calendar.is_some()) {
-            meter.follow_calendar(zone.as_ref(), self.policy.guess_time())?;
-        }
-        self.terms = Some(Arc::new(Terms {
-            has_plan,
-            zone,
-            ..Terms::new(meters)
-        }));
         Ok(())
+    }
+
+    /// What is left of it when the store has failed.
+    pub(super) fn after_failure(&self) -> Result<Self> {
+        let (settings, now) = (&self.policy.settings, self.policy.guess_time());
+        Ok(Self {
+            terms: Cow::Owned(self.terms.after_failure(settings, now)?.into()),
+            ..self.clone()
+        })
     }
 }
 
@@ -190,7 +137,7 @@ pub(super) fn share_plan(parts: &mut [Part<'_>], plan: &[Rate]) -> Result<()> {
     for rate in plan {
         let takers = parts
             .iter()
-            .filter(|part| !part.has_plan() && part.has_meter_for(rate));
+            .filter(|part| !part.has_plan() && part.policy.terms.counts(rate));
         match takers.count() {
             1 => {}
             0 => {
@@ -210,7 +157,7 @@ pub(super) fn share_plan(parts: &mut [Part<'_>], plan: &[Rate]) -> Result<()> {
         let its_own: Vec<_> = plan
             .iter()
             .copied()
-            .filter(|rate| part.has_meter_for(rate))
+            .filter(|rate| part.policy.terms.counts(rate))
             .collect();
         part.follow(&its_own)?;
     }
@@ -237,32 +184,12 @@ pub(super) fn check_join(parts: &[Part<'_>], joined: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_plan(plan: &[Rate]) -> Result<()> {
-    check_size(plan.len())?;
-    check_distinct(plan)
-}
-
-fn check_size(rates: usize) -> Result<()> {
-    match rates {
-        ..=MAX_METERS => Ok(()),
-        _ => Err(invalid(format!(
-            "a call may have at most {MAX_METERS} rates"
-        ))),
-    }
-}
-
-fn applies_to_nothing(rate: &Rate) -> Error {
-    invalid(format!(
-        "the plan's rate `{rate}` has no rate of the same kind and period to stand in for"
-    ))
-}
-
 /// A part that can outlive its call.
 pub(super) struct OwnedPart {
     policy: Arc<Policy>,
     subject: Subject<'static>,
     cost: Option<u64>,
-    terms: Option<Arc<Terms>>,
+    terms: Arc<Terms>,
 }
 
 impl OwnedPart {
@@ -271,7 +198,7 @@ impl OwnedPart {
             policy: part.policy.clone(),
             subject: part.subject.clone().into_owned(),
             cost: part.cost,
-            terms: part.terms.clone(),
+            terms: Arc::clone(&part.terms),
         }
     }
 
@@ -280,7 +207,7 @@ impl OwnedPart {
             policy: &self.policy,
             subject: self.subject.clone(),
             cost: self.cost,
-            terms: self.terms.clone(),
+            terms: Cow::Borrowed(&self.terms),
         }
     }
 }

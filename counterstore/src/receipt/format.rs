@@ -9,7 +9,7 @@ use super::ledger::{Copied, Ledger};
 use super::{Receipt, Shared};
 use crate::calendar::Calendar;
 use crate::entry::{End, Entry};
-use crate::policy::MAX_METERS;
+use crate::settings::MAX_METERS;
 use crate::{Rate, Result, UnixMillis, invalid};
 
 /// Formats that number their variants go by this order.

@@ -14,6 +14,8 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_plan_belongs_to_its_call,
         a_plan_can_add_a_rate,
         an_unlimited_plan_charges_nothing,
+        each_of_many_plans_keeps_its_own_rates,
+        a_zone_holds_for_a_plan_in_either_order,
         a_change_of_zone_keeps_the_usage,
         one_peek_shows_every_allowance,
         a_replay_has_the_first_calls_figures,
@@ -86,6 +88,36 @@ async fn an_unlimited_plan_charges_nothing(backend: Backend) {
         .await
         .unwrap();
     assert_eq!(used(site.call("all")).await, 2);
+}
+
+async fn each_of_many_plans_keeps_its_own_rates(backend: Backend) {
+    let api = limiter(&backend.store, "api", &["5/minute"]);
+    for _ in 0..2 {
+        for amount in 10..30 {
+            let own = plan(&[&format!("{amount}/minute"), &format!("{amount}00/day")]);
+            let decision = api.call(amount.to_string()).plan(&own).take().await;
+            let decision = decision.unwrap();
+            let limits = decision.limits().iter();
+            let limits: Vec<_> = limits.map(|it| (it.limit(), it.used())).collect();
+            assert_eq!(limits, [(amount, 1), (amount * 100, 1)]);
+        }
+        backend.advance(DAY).await;
+    }
+    assert_eq!(limits(api.call("free")).await, [5]);
+}
+
+async fn a_zone_holds_for_a_plan_in_either_order(backend: Backend) {
+    let api = limiter(&backend.store, "api", &["10/s"]);
+    let (daily, tokyo) = (plan(&["3/day"]), time_zone("Asia/Tokyo").unwrap());
+    let calls = [
+        (api.call("a").time_zone(&tokyo).plan(&daily), 15 * HOUR),
+        (api.call("b").plan(&daily).time_zone(&tokyo), 15 * HOUR),
+        (api.call("c").plan(&daily), DAY),
+    ];
+    for (call, day_left) in calls {
+        let decision = call.take().await.unwrap();
+        assert_eq!(decision.limits()[1].reset_after(), day_left);
+    }
 }
 
 async fn a_change_of_zone_keeps_the_usage(backend: Backend) {
