@@ -118,5 +118,5 @@ repeat
   end
 until finished
 commit()
-reply[2] = table.concat(answers)
+reply[1], reply[2] = now, table.concat(answers)
 return reply

@@ -37,7 +37,7 @@ end
 -- The whole batch runs at this one instant.
 local now = clock()
 
-local reply, NOTHING = { now, '' }, '\0'
+local reply, NOTHING = { 0, '' }, '\0'
 
 -- An answer that stands for `value`, which may be long or a table. False gives NOTHING.
 local function aside(value)
