@@ -1,8 +1,8 @@
 -- What all meters share. Each file here follows the one of its name in core/src/meter, which gives
 -- the reasons. A stored meter is a header, the generation, the end, and its own numbers.
 
--- Each kind of meter adds two functions, under its code in wire/list.rs. Both end with the meter's
--- settings.
+-- Each kind of meter adds two functions, under its code in wire/steps.rs. Both end with the
+-- meter's settings.
 --
 -- Its operation (key, nonce, times, cost, ...) makes the same charge `times` times, or forces it
 -- once if `times` is 0. It answers with the meter that it `found`, from which the client works out

@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use redis::Cmd;
 
 use super::PackedList;
-use super::list::{Part, TERMS, UINT16, marked};
+use super::item::write_short;
+use super::steps::{Part, TERMS};
 use crate::script::Script;
 
 type Positions<'a> = HashMap<&'a [u8], usize, foldhash::fast::RandomState>;
@@ -71,7 +72,7 @@ impl<'a> Batch<'a> {
             1 => *self.terms_positions.entry(terms).or_insert(self.next_terms),
             _ => self.next_terms,
         };
-        write_number(&mut self.steps, position);
+        write_short(&mut self.steps, position);
         if position == self.next_terms {
             self.next_terms += TERMS;
             if times == 1 {
@@ -79,7 +80,7 @@ impl<'a> Batch<'a> {
             }
             // A charge's terms start with a byte of code and a byte of times.
             self.terms.push(terms[0]);
-            write_number(&mut self.terms, times);
+            write_short(&mut self.terms, times);
             self.terms.extend_from_slice(&terms[2..]);
         }
     }
@@ -92,7 +93,7 @@ impl<'a> Batch<'a> {
             Some((_, its_use)) => *its_use = Use::Shared,
         }
         self.places.push((self.steps.len() + 1, index));
-        write_number(&mut self.steps, 0);
+        write_short(&mut self.steps, 0);
     }
 
     /// The command. Unless the server `knows` the script, it carries the source.
@@ -124,16 +125,11 @@ impl<'a> Batch<'a> {
 
         let mut input = Vec::with_capacity(size);
         for number in [self.next_terms, last_sole, last_usual] {
-            write_number(&mut input, number);
+            write_short(&mut input, number);
         }
         input.extend(self.terms);
         input.extend(self.steps);
         command.arg(input);
         command
     }
-}
-
-/// A round holds so few operations that 16 bits do for any position or count.
-fn write_number(bytes: &mut Vec<u8>, number: usize) {
-    marked(bytes, UINT16, &(number as u16).to_be_bytes());
 }

@@ -4,9 +4,11 @@
 //! which all callers share, only joins lists into a [`Batch`] and deals out the [`Replies`].
 
 mod batch;
+mod item;
 mod list;
 mod replies;
 mod reply;
+mod steps;
 
 pub(crate) use batch::Batch;
 pub(crate) use list::PackedList;

@@ -44,7 +44,8 @@ impl Replies {
     ) -> Option<PackedReply> {
         let repeats = self.repeats;
         self.repeats = following.and_then(|following| {
-            let (earlier, first_nonce) = repeats.unwrap_or((0, following.repeats(list)?));
+            let nonce = following.repeats(list)?;
+            let (earlier, first_nonce) = repeats.unwrap_or((0, nonce));
             Some((earlier + 1, first_nonce))
         });
         let start = repeats.map_or(self.latest.end, |_| self.latest.start);
