@@ -42,7 +42,7 @@ impl Bench {
         let is_built = |(_, entry): &(usize, &Entry)| entry.contender.is_built();
         let (places, entries): (Vec<_>, Vec<_>) =
             row.entries().enumerate().filter(is_built).unzip();
-        let runs = self.take_turns(row.callers, &entries)?;
+        let runs = self.take_turns(row, &entries)?;
 
         let mut figures = Vec::new();
         for ((place, entry), runs) in places.into_iter().zip(entries).zip(runs) {
@@ -69,7 +69,8 @@ impl Bench {
     }
 
     /// Times the contenders in turn, so that a change in the machine's mood reaches them all.
-    fn take_turns(&self, callers: Callers, entries: &[&Entry]) -> Result<Vec<Vec<Run>>> {
+    fn take_turns(&self, row: &Row, entries: &[&Entry]) -> Result<Vec<Vec<Run>>> {
+        let (callers, run_time) = (row.callers, self.run_time * row.stretch);
         let mut field = Vec::new();
         for &&Entry {
             contender,
@@ -82,14 +83,14 @@ impl Bench {
                 started.entrant.fill(callers, subjects);
             }
             let names = subjects.shuffled();
-            started.entrant.run(callers, &names, self.run_time / 2);
+            started.entrant.run(callers, &names, run_time / 2);
             field.push((started, names, Vec::new()));
         }
         for round in 0..self.runs {
             for turn in 0..entries.len() {
                 let (started, names, runs) = &mut field[(round + turn) % entries.len()];
                 let before = started.redis_cpu();
-                let mut run = started.entrant.run(callers, names, self.run_time);
+                let mut run = started.entrant.run(callers, names, run_time);
                 run.redis_cpu = started
                     .redis_cpu()
                     .zip(before)

@@ -26,6 +26,8 @@ pub struct Row {
     pub baseline: Option<Entry>,
     /// The most memory that we may take for a subject. If given, each contender is weighed.
     pub most_bytes: Option<f64>,
+    /// How many times as long as usual its runs are.
+    pub stretch: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -173,9 +175,13 @@ fn neighbours() -> Vec<Row> {
 fn sled() -> Vec<Row> {
     let (ours, disk) = (Ours(Sled, ONE_RATE), Limitador(Storage::Disk));
     vec![
-        Row::new("sled", ours, CROWD, MILLION)
-            .against(disk, 2.0)
-            .against_own("10,000 subjects", ours, Subjects::plain(USUAL), 0.25),
+        // A run has to span the store's checkpoints and merges, which take up to a second.
+        Row {
+            stretch: 10,
+            ..Row::new("sled", ours, CROWD, MILLION)
+                .against(disk, 2.0)
+                .against_own("10,000 subjects", ours, Subjects::plain(USUAL), 0.25)
+        },
         Row::new("sled", ours, CROWD, USUAL).against(disk, 2.0),
         Row::new("sled", ours, CROWD, 1).against(disk, 20.0),
         Row::new("sled", ours, Tasks(1), USUAL).against(Append, 0.7),
@@ -224,6 +230,7 @@ impl Row {
             peers: Vec::new(),
             baseline: None,
             most_bytes: None,
+            stretch: 1,
         }
     }
 
