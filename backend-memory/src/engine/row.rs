@@ -1,7 +1,5 @@
 //! One record, in the 72 bytes that a table has for it.
 
-use std::hint::cold_path;
-
 use counterstore_core::UnixMillis;
 use counterstore_core::bounds::NEVER;
 use counterstore_core::charges::KeyPattern;
@@ -48,22 +46,8 @@ pub(crate) struct Spelled {
 
 impl Packed {
     #[inline]
-    fn has_tag(&self, tag: &[u8]) -> bool {
-        if usize::from(self.tag_len) != tag.len() {
-            return false;
-        }
-        // Two words that may overlap cover a usual tag, sooner than a call of `memcmp` would.
-        let own = &self.bytes[PACKED_BYTES - tag.len()..];
-        match tag.len() {
-            8..=16 => {
-                own.first_chunk::<8>() == tag.first_chunk()
-                    && own.last_chunk::<8>() == tag.last_chunk()
-            }
-            _ => {
-                cold_path();
-                own == tag
-            }
-        }
+    fn tag(&self) -> &[u8] {
+        &self.bytes[PACKED_BYTES - usize::from(self.tag_len)..]
     }
 }
 
@@ -116,10 +100,7 @@ impl Row {
     #[inline]
     pub(crate) fn key(&self) -> Text<'_> {
         match self {
-            Self::Packed(row) => {
-                let tag = &row.bytes[PACKED_BYTES - usize::from(row.tag_len)..];
-                Text::Tagged(&row.pattern, tag)
-            }
+            Self::Packed(row) => Text::Tagged(&row.pattern, row.tag()),
             Self::Spelled(row) => Text::Whole(&row.bytes[..row.key_len.into()]),
         }
     }
@@ -128,10 +109,9 @@ impl Row {
     pub(crate) fn has_key(&self, key: Text<'_>) -> bool {
         match (self, key) {
             (Self::Packed(row), Text::Tagged(pattern, tag)) => {
-                row.has_tag(tag) && row.pattern == *pattern
+                row.tag() == tag && row.pattern == *pattern
             }
             (Self::Spelled(row), Text::Tagged(pattern, tag)) => {
-                cold_path();
                 spells(pattern, tag, &row.bytes[..row.key_len.into()])
             }
             (_, Text::Whole(_)) => self.key() == key,
