@@ -11,7 +11,10 @@ const MAX_NAME_BYTES: usize = 128;
 
 /// What all the keys of one limiter, quota, guard or set of statistics start with.
 #[derive(Debug, PartialEq)]
-pub(crate) struct KeySpace(String);
+pub(crate) struct KeySpace {
+    prefix: String,
+    ids: KeyPattern,
+}
 
 impl KeySpace {
     pub(crate) fn new(feature: &str, name: &str) -> Result<Self> {
@@ -20,17 +23,19 @@ impl KeySpace {
                 "a name must be from 1 to {MAX_NAME_BYTES} bytes long"
             )));
         }
-        Ok(Self(format!("{feature}:{}:", Subject::new(name).tag())))
+        let prefix = format!("{feature}:{}:", Subject::new(name).tag());
+        let ids = KeyPattern::new(&prefix, ":id:")?;
+        Ok(Self { prefix, ids })
     }
 
     /// The keys of every subject's record called `identity`.
     pub(crate) fn pattern(&self, identity: &str) -> Result<KeyPattern> {
-        KeyPattern::new(&self.0, &format!(":{identity}"))
+        KeyPattern::new(&self.prefix, &format!(":{identity}"))
     }
 
     /// The key of one of `subject`'s operation ids.
     pub(crate) fn id(&self, subject: &Subject<'_>, id: &str) -> String {
-        [&self.0, "{", subject.tag(), "}:id:", Subject::new(id).tag()].concat()
+        self.ids.key(subject) + Subject::new(id).tag()
     }
 }
 

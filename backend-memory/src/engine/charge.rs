@@ -161,18 +161,17 @@ impl<'a> Writes<'a> {
     /// So a full store still serves it when its shortest window starts again.
     #[inline]
     fn with_minutes_to_keep(self) -> impl Iterator<Item = (usize, &'a MeterWrite, u16)> {
-        // A limiter's charges follow each other.
-        let (mut siblings_end, mut last_end) = (0, 0);
+        // Siblings mostly follow each other, and then share one search.
+        let (mut first, mut last_end) = (None, 0);
         self.iter().map(
             #[inline(always)]
             move |(position, write)| {
-                if position >= siblings_end {
-                    (siblings_end, last_end) = (position + 1, write.end());
-                    while let Some(next) = self.writes.get(siblings_end)
-                        && self.are_siblings(position, siblings_end)
-                    {
-                        last_end = last_end.max(next.as_ref().map_or(0, MeterWrite::end));
-                        siblings_end += 1;
+                if first.is_none_or(|first| !self.are_siblings(first, position)) {
+                    (first, last_end) = (Some(position), write.end());
+                    for (other, its_write) in self.iter() {
+                        if its_write.end() > last_end && self.are_siblings(position, other) {
+                            last_end = its_write.end();
+                        }
                     }
                 }
                 let minutes = (last_end - write.end()) / 60_000;

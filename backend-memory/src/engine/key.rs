@@ -10,7 +10,6 @@ use std::sync::LazyLock;
 use counterstore_core::charges::KeyPattern;
 use foldhash::SharedSeed;
 use foldhash::fast::FoldHasher;
-use memchr::memchr;
 
 /// How many locks a store has. A set of shards is one `u64`.
 pub(crate) const SHARDS: usize = u64::BITS as usize;
@@ -50,16 +49,13 @@ pub(crate) enum Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub(crate) fn pieces(self) -> [&'a [u8]; 5] {
+    pub(crate) fn pieces(self) -> [&'a [u8]; 3] {
         match self {
-            Self::Whole(key) => [key, &[], &[], &[], &[]],
-            Self::Tagged(pattern, tag) => [
-                pattern.before().as_bytes(),
-                b"{",
-                tag,
-                b"}",
-                pattern.after().as_bytes(),
-            ],
+            Self::Whole(key) => [key, &[], &[]],
+            Self::Tagged(pattern, tag) => {
+                let (head, tail) = pattern.ends();
+                [head.as_bytes(), tag, tail.as_bytes()]
+            }
         }
     }
 
@@ -76,13 +72,6 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Whether `pattern` and `tag` make `key`.
-pub(super) fn spells(pattern: &KeyPattern, tag: &[u8], key: &[u8]) -> bool {
-    let rest = key.strip_prefix(pattern.before().as_bytes());
-    let braced = rest.and_then(|rest| rest.strip_suffix(pattern.after().as_bytes()));
-    matches!(braced, Some([b'{', inside @ .., b'}']) if inside == tag)
-}
-
 impl PartialEq for Text<'_> {
     fn eq(&self, other: &Self) -> bool {
         match (*self, *other) {
@@ -91,7 +80,7 @@ impl PartialEq for Text<'_> {
             }
             (Self::Whole(one), Self::Whole(other)) => one == other,
             (Self::Whole(key), Self::Tagged(pattern, tag))
-            | (Self::Tagged(pattern, tag), Self::Whole(key)) => spells(pattern, tag, key),
+            | (Self::Tagged(pattern, tag), Self::Whole(key)) => pattern.tag_in(key) == Some(tag),
         }
     }
 }
@@ -122,21 +111,13 @@ impl Hasher {
     pub(crate) fn key<'a>(&self, text: Text<'a>) -> Key<'a> {
         let (digest, tag) = match text {
             Text::Tagged(pattern, tag) => (pattern.digest(), tag),
-            Text::Whole(key) => split(key).unwrap_or((0, key)),
+            Text::Whole(key) => KeyPattern::split(key).unwrap_or((0, key)),
         };
         let mut hasher = FoldHasher::with_seed(self.seed ^ digest, self.shared);
         hasher.write(tag);
         let hash = hasher.finish();
         Key { hash, text }
     }
-}
-
-/// The digest of the key's pattern, and its tag, if it has one.
-fn split(key: &[u8]) -> Option<(u64, &[u8])> {
-    let open = memchr(b'{', key)?;
-    let close = open + memchr(b'}', &key[open..])?;
-    let digest = KeyPattern::digest_of(&key[..open], &key[close + 1..]);
-    Some((digest, &key[open + 1..close]))
 }
 
 impl BuildHasher for Hasher {

@@ -7,7 +7,7 @@ use counterstore_core::driver::{Body, Bytes, Head, meter_end};
 use smallvec::SmallVec;
 
 use super::fields::{Fields, allocated};
-use super::key::{Text, spells};
+use super::key::Text;
 
 const MINUTE_MS: i64 = 60_000;
 const PACKED_BYTES: usize = 60;
@@ -112,7 +112,7 @@ impl Row {
                 row.tag() == tag && row.pattern == *pattern
             }
             (Self::Spelled(row), Text::Tagged(pattern, tag)) => {
-                spells(pattern, tag, &row.bytes[..row.key_len.into()])
+                pattern.tag_in(&row.bytes[..row.key_len.into()]) == Some(tag)
             }
             (_, Text::Whole(_)) => self.key() == key,
         }

@@ -59,7 +59,7 @@ pub(crate) trait Engine: SyncStore + Sized {
             .zip(&split)
             .map(|(charge, key)| on_split_key(charge, key));
         let reply = self.charge_now(&each.collect::<Result<Vec<_>>>()?)?;
-        Ok((reply.now, reply.outcomes))
+        Ok((reply.now(), reply.outcomes().into()))
     }
 
     fn charge_now(&self, charges: &[SubjectCharge<'_>]) -> Result<ChargeReply> {

@@ -40,7 +40,7 @@ pub(crate) fn known_keys_need_no_allocation<S: Engine>() {
             for some in each.chunks(group) {
                 let answer = store.charge(&Charges::new(some).unwrap(), &mut reply);
                 assert!(matches!(answer, Answer::Now(Ok(()))));
-                all_admitted &= reply.outcomes.iter().all(Charged::is_admitted);
+                all_admitted &= reply.outcomes().iter().all(Charged::is_admitted);
             }
             admitted += u64::from(all_admitted);
         }

@@ -86,6 +86,32 @@ pub(crate) fn a_full_store_serves_known_subjects_whose_short_window_has_ended<S:
     assert_eq!(fill(|number| admits(known + number)), known);
 }
 
+pub(crate) fn a_short_window_keeps_its_room_wherever_its_sibling_is_in_the_call<S: Engine>() {
+    let [short, long, other] = [
+        ("m1:api:{alice}:1s", 1_000),
+        ("m1:api:{alice}:24h", 86_400_000),
+        ("m1:site:{all}:24h", 86_400_000),
+    ]
+    .map(|(key, period_ms)| {
+        charge(
+            key,
+            Meter::FirstHit {
+                limit: 9,
+                period_ms,
+            },
+        )
+    });
+    let room_for_others_after = |charges: [_; 3]| {
+        let (store, clock) = S::frozen(SMALL);
+        store.charge_all(&charges).unwrap();
+        clock.advance(2 * MINUTE);
+        fill_with_subjects(&store, 0)
+    };
+    let room = room_for_others_after([short, long, other]);
+    assert_eq!(room_for_others_after([short, other, long]), room);
+    assert_eq!(room_for_others_after([long, other, short]), room);
+}
+
 pub(crate) fn a_full_store_recovers_as_keys_expire<S: Engine>() {
     let (store, clock) = S::frozen(SMALL);
     let fitted = fill_with_subjects(&store, 0);

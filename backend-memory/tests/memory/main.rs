@@ -66,6 +66,7 @@ fn main() -> ExitCode {
             bound::a_flood_of_new_keys_leaves_existing_limits_enforced,
             bound::a_flood_at_the_bound_starts_no_sweeps,
             bound::a_full_store_serves_known_subjects_whose_short_window_has_ended,
+            bound::a_short_window_keeps_its_room_wherever_its_sibling_is_in_the_call,
             bound::a_full_store_recovers_as_keys_expire,
             bound::a_full_store_frees_exactly_the_keys_that_expired,
             bound::a_full_store_still_refunds_and_lets_counters_grow,

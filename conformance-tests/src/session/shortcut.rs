@@ -77,8 +77,10 @@ impl Session {
 fn split(key: &str) -> Option<(KeyPattern, Subject<'static>)> {
     let (before, rest) = key.split_once('{')?;
     let (tag, after) = rest.split_once('}')?;
-    let subject = Subject::from_tag(tag)?;
-    (subject.tag() == tag).then_some((KeyPattern::new(before, after).ok()?, subject))
+    Some((
+        KeyPattern::new(before, after).ok()?,
+        Subject::from_tag(tag)?,
+    ))
 }
 
 /// Starts the call through `charge`. `None` unless it is only charges that can be made that way.
@@ -121,13 +123,14 @@ pub(crate) fn charge_through<'s>(
 async fn reply_to(answer: Answer<'_>, filled_in: ChargeReply) -> Result<Reply> {
     match answer {
         Answer::Now(answered) => answered.map(|()| Reply {
-            now: filled_in.now,
+            now: filled_in.now(),
             outcomes: filled_in
-                .outcomes
-                .into_iter()
+                .outcomes()
+                .iter()
+                .copied()
                 .map(Outcome::Charged)
                 .collect(),
-            replayed: filled_in.replayed,
+            replayed: filled_in.is_replay(),
         }),
         Answer::Later(reply) => reply.await,
     }

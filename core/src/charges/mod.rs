@@ -181,18 +181,36 @@ impl<'a> Charges<'a> {
     }
 }
 
-/// The [`Reply`] to [`Charges`]. One that is used again needs no allocation.
+/// The [`Reply`] to [`Charges`].
+///
+/// Callers use one again, which saves an allocation, so a store may be given one that is filled in.
+/// [`Charges::evaluate`] and [`read`](Self::read) replace all that it held.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ChargeReply {
-    /// See [`Reply::now`].
-    pub now: UnixMillis,
-    /// What each charge gave, in order.
-    pub outcomes: Vec<Charged>,
-    /// See [`Reply::replayed`].
-    pub replayed: bool,
+    now: UnixMillis,
+    outcomes: Vec<Charged>,
+    replayed: bool,
 }
 
 impl ChargeReply {
+    /// See [`Reply::now`].
+    #[inline]
+    pub fn now(&self) -> UnixMillis {
+        self.now
+    }
+
+    /// What each charge gave, in order.
+    #[inline]
+    pub fn outcomes(&self) -> &[Charged] {
+        &self.outcomes
+    }
+
+    /// See [`Reply::replayed`].
+    #[inline]
+    pub fn is_replay(&self) -> bool {
+        self.replayed
+    }
+
     /// Fills it in from the reply to the [list](Charges::with_list).
     pub fn read(&mut self, reply: &Reply) -> Result<()> {
         (self.now, self.replayed) = (reply.now, reply.replayed);

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use foldhash::SharedSeed;
 use foldhash::fast::SeedableRandomState;
+use memchr::memchr;
 
 use super::Subject;
 use super::subject::MAX_TAG_BYTES;
@@ -21,9 +22,9 @@ pub struct KeyPattern(Arc<Texts>);
 #[derive(Debug, PartialEq, Eq)]
 struct Texts {
     digest: u64,
-    digest_of_before: u64,
-    before: Box<str>,
-    after: Box<str>,
+    digest_of_head: u64,
+    head: Box<str>,
+    tail: Box<str>,
 }
 
 impl KeyPattern {
@@ -35,48 +36,48 @@ impl KeyPattern {
                 "a key's pattern is at most {most} bytes long, and has no brace before its tag"
             )));
         }
+        let (head, tail) = (format!("{before}{{"), format!("}}{after}"));
         Ok(Self(shared(Texts {
-            digest: Self::digest_of(before.as_bytes(), after.as_bytes()),
-            digest_of_before: Self::digest_of(before.as_bytes(), &[]),
-            before: before.into(),
-            after: after.into(),
+            digest: digest_of(head.as_bytes(), tail.as_bytes()),
+            digest_of_head: digest_of(head.as_bytes(), &[]),
+            head: head.into(),
+            tail: tail.into(),
         })))
     }
 
-    /// The text before the opening brace.
+    /// What its keys have before the tag, and after it. Each includes its brace.
     #[inline]
-    pub fn before(&self) -> &str {
-        &self.0.before
-    }
-
-    /// The text after the closing brace.
-    #[inline]
-    pub fn after(&self) -> &str {
-        &self.0.after
+    pub fn ends(&self) -> (&str, &str) {
+        (&self.0.head, &self.0.tail)
     }
 
     /// Whether both have the same text before the tag, as the meters of one limiter do. It goes
     /// by a hash, so it is for hints and not for telling keys apart.
     #[inline]
     pub fn is_sibling_of(&self, other: &Self) -> bool {
-        self.0.digest_of_before == other.0.digest_of_before
+        self.0.digest_of_head == other.0.digest_of_head
     }
 
     /// The key of `subject`.
     pub fn key(&self, subject: &Subject<'_>) -> String {
-        let around = self.before().len() + "{}".len() + self.after().len();
-        let mut key = String::with_capacity(around + subject.tag().len());
+        let mut key =
+            String::with_capacity(self.0.head.len() + subject.tag().len() + self.0.tail.len());
         self.spell(subject, &mut key);
         key
     }
 
     #[inline]
     pub(super) fn spell(&self, subject: &Subject<'_>, keys: &mut String) {
-        keys.push_str(self.before());
-        keys.push('{');
+        keys.push_str(&self.0.head);
         keys.push_str(subject.tag());
-        keys.push('}');
-        keys.push_str(self.after());
+        keys.push_str(&self.0.tail);
+    }
+
+    /// What stands where the tag does in `key`, if that has this pattern's [ends](Self::ends).
+    #[inline]
+    pub fn tag_in<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        key.strip_prefix(self.0.head.as_bytes())?
+            .strip_suffix(self.0.tail.as_bytes())
     }
 
     /// A hash of the pattern, so that a table can find a key by hashing its tag alone. It holds
@@ -86,15 +87,21 @@ impl KeyPattern {
         self.0.digest
     }
 
-    /// The [`digest`](Self::digest) of the pattern with these two texts.
-    pub fn digest_of(before: &[u8], after: &[u8]) -> u64 {
-        // foldhash would seed itself from addresses and the time; std asks the operating system.
-        static HASHER: LazyLock<SeedableRandomState> = LazyLock::new(|| {
-            let seed = RandomState::new().hash_one(());
-            SeedableRandomState::with_seed(seed, SharedSeed::global_random())
-        });
-        HASHER.hash_one((before, after))
+    /// The [`digest`](Self::digest) of the pattern of `key`, and its tag, if it has one.
+    pub fn split(key: &[u8]) -> Option<(u64, &[u8])> {
+        let (head, rest) = key.split_at(memchr(b'{', key)? + 1);
+        let (tag, tail) = rest.split_at(memchr(b'}', rest)?);
+        Some((digest_of(head, tail), tag))
     }
+}
+
+fn digest_of(head: &[u8], tail: &[u8]) -> u64 {
+    // foldhash would seed itself from addresses and the time; std asks the operating system.
+    static HASHER: LazyLock<SeedableRandomState> = LazyLock::new(|| {
+        let seed = RandomState::new().hash_one(());
+        SeedableRandomState::with_seed(seed, SharedSeed::global_random())
+    });
+    HASHER.hash_one((head, tail))
 }
 
 /// The copy of `texts` that is in use already, or a new one.

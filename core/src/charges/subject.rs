@@ -36,14 +36,27 @@ impl<'a> Subject<'a> {
         Self { tag, text }
     }
 
-    /// The subject that has this [`tag`](Self::tag), or `None` if the tag is a hash.
+    /// The subject that has this [`tag`](Self::tag), if any could. The text of one that
+    /// [is hashed](Self::is_hashed) is lost, and its tag stands in for it.
     pub fn from_tag(tag: &str) -> Option<Subject<'static>> {
-        let text = match tag {
-            "%" => String::new(),
-            _ if tag.starts_with("%#") => return None,
-            _ => (tag.replace("%7B", "{").replace("%7D", "}")).replace("%25", "%"),
+        let subject = match tag.strip_prefix("%#") {
+            Some(hash) => Subject {
+                tag: format!("%#{}", blake3::Hash::from_hex(hash).ok()?).into(),
+                text: None,
+            },
+            None if tag == "%" => Subject::new(""),
+            None => Subject::new(
+                tag.replace("%7B", "{")
+                    .replace("%7D", "}")
+                    .replace("%25", "%"),
+            ),
         };
-        Some(Subject::new(text))
+        (subject.tag == tag).then_some(subject)
+    }
+
+    /// Whether its text was too long for a key.
+    pub fn is_hashed(&self) -> bool {
+        self.tag.starts_with("%#")
     }
 
     /// The text as it was given.
@@ -129,8 +142,21 @@ mod tests {
     }
 
     #[test]
+    fn only_a_subjects_tag_is_read_back() {
+        for text in ["", "alice", "%7B{}%", "%#"] {
+            let subject = Subject::new(text);
+            assert_eq!(Subject::from_tag(subject.tag()), Some(subject));
+        }
+        let long = Subject::new("a".repeat(300));
+        assert_eq!(Subject::from_tag(long.tag()).unwrap().tag(), long.tag());
+        for tag in ["", "a}:id:b", "%7b", "100%", "%#abc", &"a".repeat(300)] {
+            assert_eq!(Subject::from_tag(tag), None, "{tag}");
+        }
+    }
+
+    #[test]
     fn text_is_hashed_once_its_tag_would_be_too_long() {
-        let is_hashed = |text: String| Subject::new(text).tag().starts_with("%#");
+        let is_hashed = |text: String| Subject::new(text).is_hashed();
         assert!(!is_hashed("a".repeat(256)));
         assert!(is_hashed("a".repeat(257)));
         assert!(!is_hashed("a".repeat(253) + "{"));

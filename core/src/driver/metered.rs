@@ -2,6 +2,7 @@
 
 use super::draft::{Draft, Slot};
 use super::{Bytes, Fault, MeterWrite, Records};
+use crate::meter::format::deadline;
 use crate::meter::{self, QuotaWrite};
 use crate::{Charge, Charged, Grant, Granted, Renewed, Result, Ticket};
 
@@ -47,6 +48,10 @@ impl<'a, R: Records> Draft<'a, '_, R> {
     }
 
     pub(super) fn put_meter(&mut self, slot: &Slot<'a>, write: &MeterWrite) {
-        self.put_value(slot, Bytes::from_slice(write.value()), write.expires_at());
+        self.put_value(
+            slot,
+            Bytes::from_slice(write.value()),
+            deadline(write.end()),
+        );
     }
 }

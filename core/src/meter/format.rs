@@ -156,12 +156,6 @@ impl MeterWrite {
         &self.value
     }
 
-    /// The key's deadline, or `None` for a quota that never ends.
-    #[inline]
-    pub fn expires_at(&self) -> Option<UnixMillis> {
-        deadline(self.end)
-    }
-
     /// The meter's end, which is [`NEVER`] if its key has no deadline.
     #[inline]
     pub fn end(&self) -> UnixMillis {

@@ -16,19 +16,19 @@ impl Exchange<'_> {
             return entries.clone();
         }
         let reply = &decision.0.reply;
-        let mut entries = Vec::with_capacity(reply.outcomes.len());
+        let mut entries = Vec::with_capacity(reply.outcomes().len());
         let id_key = self.id.map(|id| id.key(self.parts));
         let id_life = self.id.map_or(0, |id| ttl_millis(id.ttl));
-        let first_call = reply.now - if reply.replayed { id_life } else { 0 };
-        let (mut outcomes, mut first_limit) = (reply.outcomes.iter(), 0);
+        let first_call = reply.now() - if reply.is_replay() { id_life } else { 0 };
+        let (mut outcomes, mut first_limit) = (reply.outcomes().iter(), 0);
         for part in self.parts {
             // A replay may come up to an id's life after the first call, and must still have some left.
             let life = ttl_millis(part.policy.settings.receipt_ttl).max(2 * id_life);
             for (meter, position) in part.meters().iter().zip(first_limit..) {
                 // After a failure, a limit has its local share as its rate, or was not charged.
                 let limit = &decision.limits()[position];
-                if limit.is_known()
-                    && let Some(&Charged::Admitted { ticket, .. }) = outcomes.next()
+                let outcome = limit.is_known().then(|| outcomes.next()).flatten();
+                if let Some(&Charged::Admitted { ticket, .. }) = outcome
                     && part.cost() > 0
                 {
                     entries.push(Entry {
@@ -43,7 +43,7 @@ impl Exchange<'_> {
                         limit: position,
                         end: Some(End {
                             at: MAX_INSTANT.min(first_call + life),
-                            of_all_copies: MAX_INSTANT.min(reply.now + life),
+                            of_all_copies: MAX_INSTANT.min(reply.now() + life),
                         }),
                     });
                 }

@@ -77,7 +77,7 @@ impl<'a> Exchange<'a> {
                 Delay::Failed(error) => return Err(error),
             };
             tries += 1;
-            let now = decision.0.reply.now;
+            let now = decision.0.reply.now();
             // Boxed, so that the usual call does not carry the state of a load.
             Box::pin(self.make_ready(unloaded, now, tries)).await?;
             attempt = self.attempt_on_all(Some(now), &mut decision.0);
@@ -114,8 +114,7 @@ impl<'a> Exchange<'a> {
             }
         }
         if charges.is_empty() {
-            details.reply = ChargeReply::default();
-            details.reply.now = SystemClock.now();
+            details.answer_without_outcomes(SystemClock.now(), false)?;
         } else {
             self.send(&charges, &mut details.reply)?;
         }

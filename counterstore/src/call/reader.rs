@@ -38,16 +38,21 @@ pub(super) fn read<'a>(
     details: &mut Details,
 ) -> Attempt<'a> {
     let Details { reply, limits, .. } = details;
-    if limits.len() != reply.outcomes.len() {
-        limits.resize(reply.outcomes.len(), Limit::BLANK);
+    if limits.len() != reply.outcomes().len() {
+        limits.resize(reply.outcomes().len(), Limit::BLANK);
     }
-    let mut answers = iter::zip(&reply.outcomes, &mut *limits);
+    let mut answers = iter::zip(reply.outcomes(), &mut *limits);
     let (mut is_refused, mut unloaded) = (false, None);
     for &is_for_cost in mode.rounds() {
         for (position, (part, meters)) in parts.clone().enumerate() {
             for meter in meters {
                 let (outcome, limit) = answers.next().ok_or_else(unexpected_reply)?;
-                limit.label(&part.policy.settings.name, position, &meter.rate, reply.now);
+                limit.label(
+                    &part.policy.settings.name,
+                    position,
+                    &meter.rate,
+                    reply.now(),
+                );
                 match outcome {
                     Charged::Admitted { usage, .. } => limit.admit(usage),
                     Charged::Denied { usage, retry_at } => {
@@ -73,13 +78,13 @@ pub(super) fn read<'a>(
     }
 
     if mode == Mode::Peek {
-        let (standing, tried) = limits.split_at_mut(reply.outcomes.len() / 2);
+        let (standing, tried) = limits.split_at_mut(reply.outcomes().len() / 2);
         iter::zip(standing, &*tried).for_each(|(limit, tried)| limit.take_verdict(tried));
-        limits.truncate(reply.outcomes.len() / 2);
+        limits.truncate(reply.outcomes().len() / 2);
     }
     for (position, (part, meters)) in parts.enumerate() {
         if meters.is_empty() {
-            add_uncounted(limits, position, part, reply.now);
+            add_uncounted(limits, position, part, reply.now());
         }
     }
     Ok(())

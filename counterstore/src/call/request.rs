@@ -85,7 +85,7 @@ fn send_and_hold(
         let (exchange, sent) = (Exchange::new(&parts, id.as_deref(), mode), Instant::now());
         let mut decision = end(exchange, exchange.run().await).await?;
         if decision.allowed() {
-            let replayed_at = decision.is_replay().then_some(decision.0.reply.now);
+            let replayed_at = decision.is_replay().then_some(decision.0.reply.now());
             let store = stand_in(&parts).filter(|_| decision.is_local());
             let entries = exchange.entries(&decision);
             let places = entries.iter().filter(|entry| entry.is_place());

@@ -52,7 +52,7 @@ pub(super) async fn run(whole: Exchange<'_>) -> Result<Decision> {
         }
     }
 
-    let (mut joined, mut entries) = (Decision::blank(), Vec::new());
+    let (mut joined, mut entries, mut now) = (Decision::blank(), Vec::new(), 0);
     *joined.0 = Details::default();
     for (part, reading) in readings.into_iter().enumerate() {
         for mut entry in reading.entries {
@@ -63,10 +63,10 @@ pub(super) async fn run(whole: Exchange<'_>) -> Result<Decision> {
             let limits = decision.limits().iter().map(|limit| limit.of_part(part));
             joined.0.limits.extend(limits);
             joined.0.is_refused |= !decision.allowed();
-            joined.0.reply.now = decision.0.reply.now;
+            now = decision.0.reply.now();
         }
     }
-    joined.0.reply.replayed = is_replay;
+    joined.0.answer_without_outcomes(now, is_replay)?;
     joined.0.rare_mut().entries = Some(entries);
     Ok(joined)
 }

@@ -10,11 +10,12 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use counterstore_core::charges::ChargeReply;
+use counterstore_core::{Outcomes, Reply};
 
 use super::Limit;
-use crate::Error;
 use crate::entry::Entry;
 use crate::lease::Hold;
+use crate::{Error, Result, UnixMillis};
 
 #[derive(Clone, Default)]
 pub(crate) struct Details {
@@ -41,6 +42,20 @@ impl Details {
     #[inline]
     pub(crate) fn rare(&self) -> Option<&Rare> {
         self.rare.as_deref()
+    }
+
+    /// For a decision that no single reply of a store made.
+    pub(crate) fn answer_without_outcomes(
+        &mut self,
+        now: UnixMillis,
+        replayed: bool,
+    ) -> Result<()> {
+        let outcomes = Outcomes::new();
+        self.reply.read(&Reply {
+            now,
+            outcomes,
+            replayed,
+        })
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {
@@ -97,7 +112,7 @@ impl DerefMut for Reused {
 
 impl fmt::Debug for Reused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let replayed = self.reply.replayed;
+        let replayed = self.reply.is_replay();
         (f.debug_struct("Details").field("limits", &self.limits))
             .field("replayed", &replayed)
             .field("rare", &self.rare)

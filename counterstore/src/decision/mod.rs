@@ -90,7 +90,7 @@ impl Decision {
     /// Whether the call's [id](crate::Call::id) had been admitted before. Nothing more was
     /// charged, and the figures are those of the first time.
     pub fn is_replay(&self) -> bool {
-        self.0.reply.replayed
+        self.0.reply.is_replay()
     }
 
     /// The error, if the store failed and the call was decided without it, as

@@ -96,7 +96,7 @@ impl Receipt {
             local: decision.is_local(),
             origin: Some(Origin {
                 store: Arc::downgrade(&policy.store),
-                charged_at: decision.0.reply.now,
+                charged_at: decision.0.reply.now(),
                 answered_at: (!policy.is_in_memory).then(Instant::now),
                 hold: decision.hold().cloned(),
             }),

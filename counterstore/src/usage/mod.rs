@@ -90,10 +90,10 @@ impl<'a> Usage<'a> {
 
     fn with_repeats(self) -> impl Stream<Item = Result<SubjectUsage>> + Send + 'a {
         let batches = stream::try_unfold(Walk::new(self.policy), move |mut walk| async move {
-            let Some(tags) = walk.next_batch().await? else {
+            let Some(batch) = walk.next_batch().await? else {
                 return Ok::<_, Error>(None);
             };
-            let subjects = read::subjects(self.policy, &tags).await?.into_iter();
+            let subjects = read::subjects(self.policy, &batch).await?.into_iter();
             let wanted = subjects.filter(move |usage| !self.only_blocked || usage.is_blocked());
             Ok(Some((stream::iter(wanted.map(Ok::<_, Error>)), walk)))
         });

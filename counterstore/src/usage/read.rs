@@ -1,5 +1,6 @@
 //! Reading meters, by rehearsing charges on them.
 
+use counterstore_core::charges::Subject;
 use counterstore_core::driver::unexpected_reply;
 use counterstore_core::{Charge, Charged, List, Op, Outcome};
 
@@ -16,12 +17,15 @@ struct Reading<'a> {
     meter: &'a PolicyMeter,
 }
 
-/// How each of `tags` stands, leaving out those that have nothing to show.
-pub(super) async fn subjects(policy: &Policy, tags: &[String]) -> Result<Vec<SubjectUsage>> {
+/// How each of `subjects` stands, leaving out those that have nothing to show.
+pub(super) async fn subjects(
+    policy: &Policy,
+    subjects: &[Subject<'_>],
+) -> Result<Vec<SubjectUsage>> {
     let mut readings = Vec::new();
-    for tag in tags {
+    for subject in subjects {
         readings.extend(policy.meters().iter().map(|meter| Reading {
-            key: [meter.pattern.before(), "{", tag, "}", meter.pattern.after()].concat(),
+            key: meter.pattern.key(subject),
             meter,
         }));
     }
@@ -41,13 +45,13 @@ pub(super) async fn subjects(policy: &Policy, tags: &[String]) -> Result<Vec<Sub
         }
     }
 
-    let by_subject = tags.iter().zip(limits.chunks(policy.meters().len()));
-    let subjects = by_subject.filter_map(|(tag, limits)| {
+    let by_subject = subjects.iter().zip(limits.chunks(policy.meters().len()));
+    let subjects = by_subject.filter_map(|(subject, limits)| {
         let limits: Vec<_> = limits.iter().flatten().copied().collect();
         // A balance is of interest even before anything is spent.
         let shows = |limit: &LimitUsage| limit.used > 0 || limit.rate.is_none();
         let has_usage = limits.iter().any(shows);
-        has_usage.then(|| SubjectUsage::new(tag, limits))
+        has_usage.then(|| SubjectUsage::new(subject, limits))
     });
     Ok(subjects.collect())
 }

@@ -33,11 +33,10 @@ pub struct LimitUsage {
 }
 
 impl SubjectUsage {
-    pub(super) fn new(tag: &str, limits: Vec<LimitUsage>) -> Self {
-        let subject = Subject::from_tag(tag);
+    pub(super) fn new(subject: &Subject<'_>, limits: Vec<LimitUsage>) -> Self {
         Self {
-            is_hashed: subject.is_none(),
-            subject: subject.as_ref().map_or(tag, Subject::text).into(),
+            is_hashed: subject.is_hashed(),
+            subject: subject.text().into(),
             limits,
         }
     }

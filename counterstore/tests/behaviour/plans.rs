@@ -19,6 +19,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         a_change_of_zone_keeps_the_usage,
         one_peek_shows_every_allowance,
         a_replay_has_the_first_calls_figures,
+        a_decision_has_nothing_of_the_one_before_it,
         a_refused_call_loads_no_quota,
         a_guard_counts_requests_whatever_they_cost,
     ]
@@ -174,6 +175,25 @@ async fn a_replay_has_the_first_calls_figures(backend: Backend) {
         let api = limiter(&backend.store, "api", &[rate]);
         let decision = api.call("a").id("x").take().await.unwrap();
         assert_eq!((decision.remaining(), decision.limit()), (999, 1000));
+    }
+}
+
+async fn a_decision_has_nothing_of_the_one_before_it(backend: Backend) {
+    let api = limiter(&backend.store, "api", &["1/minute", "9/hour", "9/day"]);
+    let site = limiter(&backend.store, "site", &["100/day"]);
+    let replay = api.call("alice").id("first");
+    assert!(allowed(replay.clone()).await);
+    for earlier in [replay, api.call("alice")] {
+        for (plan, is_known) in [(&[][..], true), (&[Rate::UNLIMITED][..], false)] {
+            let before = earlier.take().await.unwrap();
+            assert!(before.is_replay() || !before.allowed());
+            drop(before);
+            let fresh = site.call("all").plan(plan).take().await.unwrap();
+            assert!(fresh.allowed() && !fresh.is_replay());
+            let limits = fresh.limits().iter();
+            let limits: Vec<_> = limits.map(|it| (it.name(), it.is_known())).collect();
+            assert_eq!(limits, [("site", is_known)]);
+        }
     }
 }
 

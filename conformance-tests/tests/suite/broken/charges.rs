@@ -101,14 +101,14 @@ pub(super) fn trials() -> Vec<Trial> {
 impl Charging {
     fn keys(self, charges: &Charges<'_>) -> Vec<String> {
         let spell = |charge: &SubjectCharge<'_>| {
-            let (pattern, tag) = (charge.pattern(), charge.subject().tag());
-            let mut pieces = [pattern.before(), "{", tag, "}", pattern.after()];
+            let (head, tail) = charge.pattern().ends();
+            let mut pieces = [head, charge.subject().tag(), tail];
             match self {
                 SubjectsCutAt(bytes) => {
-                    pieces[2] = &pieces[2][..pieces[2].floor_char_boundary(bytes)]
+                    pieces[1] = &pieces[1][..pieces[1].floor_char_boundary(bytes)]
                 }
-                SubjectsNotEscaped if pieces[2].len() < 50 => pieces[2] = charge.subject().text(),
-                KeysWithoutTheirEnd => pieces[4] = "",
+                SubjectsNotEscaped if pieces[1].len() < 50 => pieces[1] = charge.subject().text(),
+                KeysWithoutTheirEnd => pieces[2] = "}",
                 _ => {}
             }
             pieces.concat()
