@@ -118,5 +118,5 @@ repeat
   end
 until finished
 commit()
-reply[1], reply[2] = now, table.concat(answers)
-return reply
+local text = pack('<i8', now) .. table.concat(answers)
+return asides and { text, asides } or text

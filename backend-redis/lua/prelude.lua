@@ -2,7 +2,7 @@
 --
 -- KEYS     every key of a batch of lists, each once. The files name a key by its position here.
 -- ARGV[1]  the lists, as wire/batch.rs describes them
--- Reply    `now`, the answers in one string, and then whatever was set aside
+-- Reply    `now` and the answers in one string, or a pair of that and whatever was set aside
 --
 -- Redis rolls nothing back, so a list is read and decided before any of it is written.
 -- Numbers are doubles, which hold every integer up to MAX_COUNT exactly.
@@ -37,15 +37,16 @@ end
 -- The whole batch runs at this one instant.
 local now = clock()
 
-local reply, NOTHING = { 0, '' }, '\0'
+local NOTHING, asides = '\0', nil
 
 -- An answer that stands for `value`, which may be long or a table. False gives NOTHING.
 local function aside(value)
   if not value then
     return NOTHING
   end
-  reply[#reply + 1] = value
-  return pack('<BH', 0xFF, #reply - 1)
+  asides = asides or {}
+  asides[#asides + 1] = value
+  return pack('<BH', 0xFF, #asides - 1)
 end
 
 -- The outcome of an admitted charge, from what its operation takes and returns.

@@ -109,19 +109,18 @@ impl Flight {
 
         let shared = self.requests.len() > 1;
         let rejection = match reply {
-            Value::Array(answers) => match self.deliver(answers) {
+            Value::ServerError(error) => Rejection::of(&error, server, shared),
+            reply => match self.deliver(reply) {
                 Some(()) => return Some(Sign::None),
                 None => Rejection::OutcomeUnknown(unexpected_reply()),
             },
-            Value::ServerError(error) => Rejection::of(&error, server, shared),
-            _ => Rejection::OutcomeUnknown(unexpected_reply()),
         };
         Some(self.reject(rejection))
     }
 
     /// `None` means a malformed reply.
-    fn deliver(&mut self, answers: Vec<Value>) -> Option<()> {
-        let mut replies = Replies::new(answers)?;
+    fn deliver(&mut self, reply: Value) -> Option<()> {
+        let mut replies = Replies::new(reply)?;
         let mut requests = &mut self.requests[..];
         while let Some(request) = requests.split_off_first_mut() {
             let Work::List(list) = &mut request.work else {

@@ -13,25 +13,29 @@ use super::{PackedList, PackedReply};
 pub(crate) struct Replies {
     now: UnixMillis,
     answers: Vec<u8>,
-    /// Those of the latest list.
+    /// Those of the latest list, or at first the time that precedes them.
     latest: Range<usize>,
-    /// The whole reply, in which an answer names what it has set aside.
-    values: Vec<Value>,
+    asides: Vec<Value>,
     /// If the next list repeats the latest: its [`PackedReply::repeats`].
     repeats: Option<(u64, u64)>,
 }
 
 impl Replies {
     /// `None` means a malformed reply, here and below.
-    pub(crate) fn new(mut values: Vec<Value>) -> Option<Self> {
-        let [Value::Int(now), Value::BulkString(answers), ..] = &mut values[..] else {
-            return None;
+    pub(crate) fn new(reply: Value) -> Option<Self> {
+        let (answers, asides) = match reply {
+            Value::BulkString(answers) => (answers, Vec::new()),
+            Value::Array(pair) => match <[Value; 2]>::try_from(pair).ok()? {
+                [Value::BulkString(answers), Value::Array(asides)] => (answers, asides),
+                _ => return None,
+            },
+            _ => return None,
         };
         Some(Self {
-            now: *now,
-            answers: mem::take(answers),
-            latest: 0..0,
-            values,
+            now: UnixMillis::from_le_bytes(*answers.first_chunk()?),
+            answers,
+            latest: 0..size_of::<UnixMillis>(),
+            asides,
             repeats: None,
         })
     }
@@ -53,7 +57,7 @@ impl Replies {
         for _ in 0..list.ops {
             let answer = Answer::take(&mut rest)?;
             if let Answer::Aside(index) | Answer::NotRun(index) = answer {
-                let value = self.values.get_mut(index)?;
+                let value = self.asides.get_mut(index)?;
                 asides.push(match self.repeats {
                     Some(_) => value.clone(),
                     None => mem::replace(value, Value::Nil),

@@ -44,7 +44,7 @@ pub(super) enum Answer<'a> {
     /// The meter that a charge found.
     Meter(&'a [u8]),
     Outcome(Outcome),
-    /// Where in the batch's reply the answer is.
+    /// Where among the batch's asides the answer is.
     Aside(usize),
     /// Where its status and text are.
     NotRun(usize),
