@@ -55,7 +55,6 @@ impl Row {
     pub(super) fn with_value(key: Text<'_>, value: &[u8], deadline: UnixMillis) -> Self {
         if let Text::Tagged(pattern, tag) = key
             && value.len() + tag.len() <= PACKED_BYTES
-            && value.len().is_multiple_of(8)
             && meter_end(value) == Some(deadline)
         {
             let mut bytes = [0; PACKED_BYTES];
@@ -164,15 +163,7 @@ impl Row {
     #[inline]
     pub(super) fn overwrite(&mut self, value: &[u8], deadline: UnixMillis) {
         match self {
-            Self::Packed(row) => {
-                // Word by word, as the value was just written: wider reads would wait for that.
-                let words = value.as_chunks::<8>().0;
-                for (index, place) in row.bytes.as_chunks_mut().0.iter_mut().enumerate() {
-                    if let Some(word) = words.get(index) {
-                        *place = *word;
-                    }
-                }
-            }
+            Self::Packed(row) => row.bytes[..value.len()].copy_from_slice(value),
             Self::Spelled(row) => {
                 row.bytes[row.key_len.into()..].copy_from_slice(value);
                 row.deadline = deadline;

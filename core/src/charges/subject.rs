@@ -81,7 +81,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// `memchr` takes under 16 bytes one by one, which would be a quarter of a call in memory.
+/// `memchr` takes under 16 bytes one by one, which would be a tenth of a call in memory.
 #[inline(always)]
 fn has_special(bytes: &[u8]) -> bool {
     let in_block = |block: &[u8; 8]| {
