@@ -1,9 +1,10 @@
 //! The keys of one call, with their shards locked, and committing to them.
 
 use std::cell::Cell;
+use std::hint::spin_loop;
 
 use counterstore_core::UnixMillis;
-use parking_lot::MutexGuard;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::Engine;
@@ -57,7 +58,7 @@ impl<'e, 'a, T: Table, C: Count> Locked<'e, 'a, T, C> {
             for held in keys.as_mut().iter_mut().filter(|held| held.shard == number) {
                 held.place = place;
             }
-            Some(shard.0.lock())
+            Some(shard.0.try_lock().unwrap_or_else(|| wait_for(&shard.0)))
         });
         Self {
             engine,
@@ -155,6 +156,18 @@ impl<'e, 'a, T: Table, C: Count> Locked<'e, 'a, T, C> {
             change(&mut shard.table, slot);
         }
     }
+}
+
+/// Left to itself, the mutex asks again at once, and each look takes its cache line from the holder.
+/// Longer pauses let two threads make about a quarter more calls.
+#[cold]
+fn wait_for<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
+    let after_a_pause = |spins| {
+        (0..spins).for_each(|_| spin_loop());
+        (!lock.is_locked()).then(|| lock.try_lock())?
+    };
+    let spun = [16, 32, 64, 128, 128].into_iter().find_map(after_a_pause);
+    spun.unwrap_or_else(|| lock.lock())
 }
 
 impl<T: Table> Engine<T> {
