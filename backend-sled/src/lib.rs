@@ -46,6 +46,7 @@ mod committer;
 mod disk;
 mod error;
 mod keeper;
+mod keyed;
 mod load;
 mod merger;
 mod options;

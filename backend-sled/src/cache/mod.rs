@@ -12,18 +12,17 @@ use std::sync::Arc;
 
 use counterstore_core::driver::{Body, Bytes, Change, Head, Records};
 use counterstore_core::{Error, ErrorKind, Result, UnixMillis};
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 
 use self::entry::Entry;
 pub(crate) use self::log::Key;
 use self::log::{KEY_OVERHEAD, Log};
+use crate::keyed::Keyed;
 
 /// How many entries in a row eviction passes over before it leaves the rest to a later call.
 const TRIM_PATIENCE: usize = 32;
 
 pub(crate) struct Cache {
-    entries: IndexMap<Key, Entry, RandomState>,
+    entries: Keyed<Key, Entry>,
     weight: usize,
     /// The weight above which entries are evicted.
     capacity: usize,
@@ -35,7 +34,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
-            entries: IndexMap::default(),
+            entries: Keyed::default(),
             weight: 0,
             capacity,
             hand: 0,

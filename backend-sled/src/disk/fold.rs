@@ -6,17 +6,16 @@ use std::ops::Range;
 use std::path::Path;
 
 use counterstore_core::driver::Change;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::journal;
 use super::rows::{self, BLOCK_BYTES, Blocks};
 use crate::error::damaged;
+use crate::keyed::Keyed;
 
 #[derive(Default)]
 pub(super) struct Fold {
-    keys: IndexMap<Box<str>, Folded, RandomState>,
+    keys: Keyed<Box<str>, Folded>,
     scratch: Vec<u8>,
 }
 
