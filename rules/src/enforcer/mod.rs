@@ -139,8 +139,9 @@ impl Enforcer {
         Inquiry::new(self.0.load_full(), request)
     }
 
-    /// Does what [`inquire`](Self::inquire) does, for a request that has to be converted first.
-    /// `describe` is told what the rules in force read, and its request serves for the later steps.
+    /// The first step for a request that has to be converted, and so has no [`RequestHead`] to
+    /// [`inquire`](Self::inquire) with yet. `describe` is told what is read by the rules that will
+    /// judge the request, even if they are replaced meanwhile. Its request serves for the later steps.
     pub fn inquire_with(
         &self,
         describe: impl FnOnce(&Reads) -> Request<()>,
