@@ -14,7 +14,7 @@ use super::fingerprint::{IDEMPOTENCY_KEY, identifying_headers};
 use super::policy::Policies;
 use super::reads::Reads;
 use crate::route::{RouteIndex, method_name};
-use crate::rules::{Limit, Rule};
+use crate::rules::{Exemptions, Limit, Rule};
 use crate::subject::Subject;
 use crate::{By, RequestHead, Rules, Terms, grpc, invalid};
 
@@ -173,14 +173,13 @@ impl Bound {
     #[inline]
     pub(super) fn matching(&self, request: RequestHead<'_>) -> Matched {
         let (mut matched, rules) = (Matched::new(), &self.rules);
-        if terms(request).is_some_and(|terms| terms.exempt)
-            || rules.except.cover(request, &rules.clients)
-        {
+        let exempts = |except: &Exemptions| except.cover(request, &rules.clients, &self.routes);
+        if terms(request).is_some_and(|terms| terms.exempt) || exempts(&rules.except) {
             return matched;
         }
         let applies = |id, names_method| {
             (matches!(id, RuleId::Limit(_)) || is_guardable(request, names_method))
-                && !self.rule(id).except.cover(request, &rules.clients)
+                && !exempts(&self.rule(id).except)
         };
         for &id in &self.everywhere {
             if applies(id, false) {

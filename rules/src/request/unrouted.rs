@@ -4,7 +4,7 @@
 /// may still be tidied. An adapter puts it in the request's extensions.
 ///
 /// A rule then covers the request if it might be on the rule's route, and an `except` only if its
-/// path and the guess agree.
+/// path, the guess and the routes that the rules name for that path agree.
 #[derive(Clone, Copy, Debug)]
 pub struct Unrouted;
 

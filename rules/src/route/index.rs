@@ -90,25 +90,37 @@ impl<T> RouteIndex<T> {
         self.for_method(found, request)
     }
 
-    /// Whether `request` is on one of the routes, wherever its router may yet send it.
-    pub(crate) fn surely_matches(&self, request: RequestHead<'_>) -> bool {
+    /// Whether `request` is on one of the routes, wherever its router may yet send it. The router
+    /// may have any of the `named` routes, behind the one that was guessed.
+    pub(crate) fn surely_matches<U>(
+        &self,
+        request: RequestHead<'_>,
+        named: &RouteIndex<U>,
+    ) -> bool {
         if !request.is_unrouted() {
             return self.matching(request).next().is_some();
         }
-        let is_on_one = |path: &str| {
-            let found = self.root.find(path, request.template());
-            self.for_method(found, request).next().is_some()
-        };
-        let path = request.whole_uri().path();
+        let routes = |path, template| self.for_method(self.root.find(path, template), request);
+        let is_on_one = |path, template| routes(path, template).next().is_some();
+        let (path, guess) = (request.whole_uri().path(), request.template());
         // Trimmed, `/public/` is no longer under `/public/{*rest}`.
         let survives_trimming = || match path.strip_suffix('/') {
             None => true,
             Some(trimmed) => {
-                let mut routes = self.for_method(self.root.find(path, request.template()), request);
-                routes.any(|(route, _)| route.template.ends_with('/')) || is_on_one(trimmed)
+                routes(path, guess).any(|(route, _)| route.template.ends_with('/'))
+                    || is_on_one(trimmed, guess)
             }
         };
-        is_on_one(path) && !path.contains("//") && survives_trimming()
+        // One that takes the rest of a path stands for many of the router's, and names none.
+        let survives_other_guesses = || {
+            named.matching(request).all(|(route, _)| {
+                route.segments.ends_with(&[Segment::Rest]) || is_on_one(path, Some(&route.template))
+            })
+        };
+        is_on_one(path, guess)
+            && !path.contains("//")
+            && survives_trimming()
+            && survives_other_guesses()
     }
 
     fn for_method<'a>(

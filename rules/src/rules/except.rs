@@ -94,9 +94,16 @@ impl Exemptions {
         !self.routes.is_empty()
     }
 
+    /// `named` are the routes of all the rules.
     #[inline]
-    pub(crate) fn cover(&self, request: RequestHead<'_>, clients: &Clients) -> bool {
-        !self.is_empty() && (self.cover_route(request) || self.cover_caller(request, clients))
+    pub(crate) fn cover<T>(
+        &self,
+        request: RequestHead<'_>,
+        clients: &Clients,
+        named: &RouteIndex<T>,
+    ) -> bool {
+        !self.is_empty()
+            && (self.cover_route(request, named) || self.cover_caller(request, clients))
     }
 
     pub(crate) fn cover_caller(&self, request: RequestHead<'_>, clients: &Clients) -> bool {
@@ -110,8 +117,8 @@ impl Exemptions {
         self.routes.covering(route).next().is_some()
     }
 
-    fn cover_route(&self, request: RequestHead<'_>) -> bool {
-        self.routes.surely_matches(request) && is_plain(request.whole_uri().path())
+    fn cover_route<T>(&self, request: RequestHead<'_>, named: &RouteIndex<T>) -> bool {
+        self.routes.surely_matches(request, named) && is_plain(request.whole_uri().path())
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) fn trials() -> Vec<Trial> {
         slashes_that_are_tidied_later_earn_no_allowance,
         another_methods_route_hides_no_request,
         a_route_in_doubt_earns_no_exemption,
+        another_methods_parameter_exempts_no_route_that_a_rule_names,
     ]
 }
 
@@ -106,4 +107,30 @@ fn a_route_in_doubt_earns_no_exemption() {
             ("GET /public//", 429),
         ],
     );
+}
+
+fn another_methods_parameter_exempts_no_route_that_a_rule_names() {
+    let limit = |except| {
+        let routes = "['PUT /cards/all', '/cards/{card}', '/{*all}']";
+        format!("[[limit]]\nname = 'a'\nroute = {routes}\nby = []\nrate = '0/1h'\n{except}")
+    };
+    let routes = ["GET /cards/{id}", "PUT /cards/all", "PUT /cards/{id}"];
+    for (route, status) in [
+        ("/cards/{id}", 429),
+        ("/cards/{*rest}", 200),
+        ("/cards/{id}', '/cards/all", 200),
+    ] {
+        let except = format!("except = {{ route = ['{route}'] }}");
+        let steps = [
+            ("PUT /cards/all", status),
+            ("PUT /cards/7", 200),
+            ("GET /cards/all", 200),
+        ];
+        for rules in [
+            limit(except.clone()),
+            format!("{except}\n{}", limit(String::new())),
+        ] {
+            expect(&rules, None, &routes, &steps);
+        }
+    }
 }
