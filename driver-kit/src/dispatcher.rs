@@ -19,8 +19,11 @@ use crate::request::Request;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
-/// How long after one transaction starts the next may wait [to fill](Queue::is_filling).
+/// How long after a crowd's transaction starts the next may wait [to fill](Queue::is_filling).
 const LINGER: Duration = Duration::from_millis(5);
+
+/// Fewer calls in a batch are no sign that more are about to come.
+const SMALLEST_CROWD: usize = 16;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub(crate) enum Message {
@@ -134,10 +137,14 @@ impl Dispatcher {
                     break;
                 }
                 let Some(job) = self.next_job() else { break };
+                if matches!(&job, Job::Batch(batch) if batch.requests.len() >= SMALLEST_CROWD) {
+                    linger_until = Instant::now() + LINGER;
+                }
                 running.extend(self.pool.lend().map(|link| job.run(link)));
-                linger_until = Instant::now() + LINGER;
             }
-            self.find_a_connection();
+            if !self.pool.has_idle() {
+                self.find_a_connection();
+            }
         }
     }
 

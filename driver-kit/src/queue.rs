@@ -11,7 +11,6 @@ use crate::request::Request;
 
 /// Databases keep locks in a table of fixed size, which other programs need too.
 pub(crate) const MAX_BATCH_KEYS: usize = 128;
-const SMALLEST_CROWD: usize = 16;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
 pub(crate) type KeyHashes = HashSet<u64, RandomState>;
@@ -56,11 +55,11 @@ impl Queue {
         !self.unseen.is_empty()
     }
 
-    /// Whether the next batch would be small beside a crowd that is under way. Two large
+    /// Whether the next batch would be small beside those under way. Two large
     /// transactions cost a database much less than four small ones.
     pub(crate) fn is_filling(&self) -> bool {
         let crowd = self.running_keys.len().min(MAX_BATCH_KEYS);
-        crowd >= SMALLEST_CROWD && (1..crowd).contains(&self.unseen.len())
+        (1..crowd).contains(&self.unseen.len())
     }
 
     /// The requests that can start now. Their keys are busy until [`finish`](Self::finish).

@@ -58,6 +58,27 @@ async fn calls_behind_a_crowd_gather_for_a_moment_and_no_longer() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_slow_list_of_many_keys_delays_no_other_call() {
+    let map = Map::default();
+    let store = map.open(4).await;
+    let keys: Vec<_> = (0..40).map(|number| number.to_string()).collect();
+    let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
+    map.state().read_time = SECOND;
+    let one_by_one = async {
+        sleep(SECOND / 1000).await;
+        map.state().read_time = Default::default();
+        let start = Instant::now();
+        for _ in 0..20 {
+            add(&store, "other").await.unwrap();
+        }
+        start.elapsed()
+    };
+    let (slow, taken) = tokio::join!(store.apply(List::new(&ops).unwrap()), one_by_one);
+    slow.unwrap();
+    assert!(taken.is_zero(), "{taken:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_list_fails_alone_even_if_refusals_break_the_connection() {
     let map = Map::default();
     let store = map.open(1).await;
