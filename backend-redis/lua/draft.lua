@@ -25,10 +25,6 @@ if last_usual < #KEYS and call('EXISTS', unpack(KEYS, last_usual + 1)) == 0 then
   end
 end
 
--- A step may write a key up to this one at once, if it takes one command. It is `last_sole` while
--- the step is a whole list, which nothing can then cancel or leave half done, and otherwise 0.
-local last_direct = last_sole
-
 -- Whether a string has been written as an array of its pieces. `load` joins them.
 local has_pieces = false
 

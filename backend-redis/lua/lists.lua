@@ -50,7 +50,7 @@ local function run_members(heading, at, count, dry_run, ttl)
   end
 
   local cancelled, outcomes = dry_run, stamp and count > 1 and { stamp }
-  undoable, journaled, last_direct = dry_run or count > 1, 0, 0
+  undoable, journaled = dry_run or count > 1, 0
   for step = heading + 1, heading + count do
     member, at = step, at + 3
     local terms = input[at]
@@ -70,7 +70,7 @@ local function run_members(heading, at, count, dry_run, ttl)
   if cancelled then
     undo(heading)
   end
-  answers[heading], member, undoable, last_direct = '', nil, false, last_sole
+  answers[heading], member, undoable = '', nil, false
   if stamp and not cancelled then
     put(id, outcomes and table.concat(outcomes) or stamp .. record, now + ttl)
   end
@@ -114,7 +114,7 @@ repeat
       undo(step)
     end
     step = skip_list(step, fault, KEYS[input[start + 3 * (member or step) + 1]])
-    member, undoable, last_direct = nil, false, last_sole
+    member, undoable = nil, false
   end
 until finished
 commit()

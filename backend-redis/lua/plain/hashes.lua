@@ -49,9 +49,6 @@ do
   local function put_field(key, field, value, old, deadline, asked)
     local MAX_FIELDS = 100000
     local new_deadline = gained(deadline, asked)
-    if old and key <= last_direct and not new_deadline then
-      return call('HSET', KEYS[key], field, value)
-    end
     local hash = deadline and hash_at(key) or {}
     if not old then
       local size = deadline and (sizes[hash] or call('HLEN', KEYS[key])) or 0

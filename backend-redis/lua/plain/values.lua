@@ -10,9 +10,7 @@ do
     local deadline = text and deadline_of(key)
     local sum = deadline and add_to_counter(text, by) or by
     local new_deadline = gained(deadline, asked)
-    if key <= last_direct and not new_deadline then
-      call('SET', KEYS[key], format('%d', sum), 'KEEPTTL')
-    else
+    if by ~= 0 or new_deadline then
       put(key, format('%d', sum), new_deadline)
     end
     deadline = new_deadline or deadline
@@ -38,9 +36,7 @@ do
     local available = add_to_counter(text, 0)
     if available < by then
       return pack('<Bi8', INSUFFICIENT, available), true
-    elseif key <= last_direct then
-      call('SET', KEYS[key], format('%d', available - by), 'KEEPTTL')
-    else
+    elseif by > 0 then
       put(key, format('%d', available - by))
     end
     return pack('<Bi8', TAKEN, available - by)

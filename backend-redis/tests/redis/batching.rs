@@ -31,6 +31,7 @@ trials![why_no_redis();
     one_bad_key_fails_no_neighbour,
     a_full_server_fails_only_the_calls_that_need_room,
     a_full_server_changes_no_running_counter,
+    a_full_server_answers_a_change_of_nothing,
     a_forbidden_key_fails_no_neighbour,
     a_batch_that_is_stopped_midway_is_not_sent_again,
 ];
@@ -307,6 +308,17 @@ async fn a_full_server_changes_no_running_counter() {
     let answers = together([adding(&store, "a"), adding(&store, "b")]).await;
     assert_eq!(answers, [Err(ErrorKind::Full); 2]);
     assert_eq!(server.command::<Vec<u64>>(&["MGET", "a", "b"]), [1, 1]);
+}
+
+async fn a_full_server_answers_a_change_of_nothing() {
+    let (server, store) = start().await;
+    store.incr_with_ttl("n", 5, HOUR).await.unwrap();
+    server.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert_eq!(store.incr_with_ttl("n", 0, HOUR).await.unwrap().value, 5);
+    assert_eq!(
+        store.check_and_decrement("n", 0).await.unwrap(),
+        counterstore_core::Decrement::Taken { left: 5 }
+    );
 }
 
 async fn a_forbidden_key_fails_no_neighbour() {
