@@ -70,7 +70,8 @@ impl Policy {
         if let Some(terms) = kept.find(|terms| terms.plan.as_deref() == Some(plan)) {
             return Ok(Cow::Borrowed(terms));
         }
-        let terms = Arc::new(self.terms.under(plan, &self.settings, self.guess_time())?);
+        let now = self.guess_time();
+        let terms = Arc::new(self.terms.under(plan, &self.settings, &self.keys, now)?);
         if let Some(free) = self.plans.iter().find(|place| place.get().is_none()) {
             free.get_or_init(|| terms.clone());
         }

@@ -1,5 +1,6 @@
 //! What a subject is held to: a policy's meters, or what a plan, a zone or an outage makes of them.
 
+use crate::key::KeySpace;
 use crate::meter::PolicyMeter;
 use crate::settings::{Kind, Settings, check_distinct, check_size};
 use crate::{Error, OnFailure, Rate, Result, TimeZone, UnixMillis, invalid};
@@ -34,6 +35,7 @@ impl Terms {
         &self,
         plan: &[Rate],
         settings: &Settings,
+        keys: &KeySpace,
         now: UnixMillis,
     ) -> Result<Self> {
         let mut terms = Self::default();
@@ -50,7 +52,7 @@ impl Terms {
                 if settings.kind == Kind::Quota {
                     return Err(applies_to_nothing(rate));
                 }
-                let meter = settings.meter(&settings.keys()?, *rate)?;
+                let meter = settings.meter(keys, *rate)?;
                 meter.window(Some(now));
                 meters.push(meter);
             }

@@ -106,15 +106,13 @@ impl<'e, 'a, T: Table, C: Count> Locked<'e, 'a, T, C> {
     /// Changes the key's row where it lies.
     #[inline]
     pub(super) fn edit(&mut self, position: usize, edit: impl FnOnce(&mut Row)) {
-        let Held {
-            key, place, slot, ..
-        } = &self.keys.as_ref()[position];
-        if let Some(shard) = &mut self.shards.as_mut()[*place]
-            && let Some(row) = slot.get().and_then(|slot| shard.table.get_mut(slot))
+        let held = &self.keys.as_ref()[position];
+        if let Some(shard) = &mut self.shards.as_mut()[held.place]
+            && let Some(row) = held.slot.get().and_then(|slot| shard.table.get_mut(slot))
         {
             edit(row);
             let due = row.due();
-            self.engine.note(shard, key.hash, due);
+            self.engine.note(shard, held.shard, due);
         }
     }
 
@@ -142,10 +140,10 @@ impl<'e, 'a, T: Table, C: Count> Locked<'e, 'a, T, C> {
             }
         }
         for (position, row) in new {
-            let Held { key, place, .. } = self.keys.as_ref()[position];
-            if let Some(shard) = &mut self.shards.as_mut()[place] {
-                self.engine.note(shard, key.hash, row.due());
-                shard.insert(key.hash, row);
+            let held = &self.keys.as_ref()[position];
+            if let Some(shard) = &mut self.shards.as_mut()[held.place] {
+                self.engine.note(shard, held.shard, row.due());
+                shard.insert(held.key.hash, row);
             }
         }
     }
@@ -171,12 +169,12 @@ fn wait_for<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<T: Table> Engine<T> {
-    /// Tells the sweep that a row with this hash is due then.
+    /// Tells the sweep that a row of `shard`, which has this `number`, is due then.
     #[inline]
-    fn note(&self, shard: &mut Shard<T>, hash: u64, due: UnixMillis) {
+    fn note(&self, shard: &mut Shard<T>, number: usize, due: UnixMillis) {
         // The schedule is never later than what the shard has noted.
         if shard.note(due) {
-            self.schedule.note(shard_of(hash), due);
+            self.schedule.note(number, due);
         }
     }
 }
