@@ -16,6 +16,7 @@ mod duration;
 mod error;
 mod expiry;
 mod fault;
+mod key_hasher;
 mod list;
 mod meter;
 mod op;

@@ -12,6 +12,7 @@ use std::mem;
 use std::sync::Arc;
 
 use counterstore_core::WhenFull;
+use counterstore_core::driver::KeyHasher;
 use moka::Equivalent;
 use moka::notification::RemovalCause;
 use moka::policy::EvictionPolicy;
@@ -20,7 +21,7 @@ use parking_lot::Mutex;
 use crate::engine::{Hasher, Key, Row, Rows, Settings, Table};
 
 type Weight = u32;
-type Cache = moka::sync::Cache<Place, Weight, Hasher>;
+type Cache = moka::sync::Cache<Place, Weight, KeyHasher>;
 
 /// Where a row is. Its text is in the row alone.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,7 +94,7 @@ impl Shared {
                 });
         }
         Self {
-            cache: cache.build_with_hasher(Hasher::default()),
+            cache: cache.build_with_hasher(KeyHasher::default()),
             evicted,
         }
     }

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use counterstore_core::driver::Bytes;
+use counterstore_core::driver::{Bytes, KeyHasher};
 use smallvec::SmallVec;
-
-use super::key::Hasher;
 
 /// The bytes that a typical allocator spends on a block of `len`.
 pub(super) fn allocated(len: usize) -> u64 {
@@ -17,7 +15,7 @@ const INLINE_FIELD: usize = 16;
 
 /// The fields of a hash, with a running weight so that a write costs the same at any size.
 pub(crate) struct Fields {
-    map: HashMap<Box<str>, SmallVec<[u8; INLINE_FIELD]>, Hasher>,
+    map: HashMap<Box<str>, SmallVec<[u8; INLINE_FIELD]>, KeyHasher>,
     weight: u64,
 }
 
@@ -30,7 +28,7 @@ impl Fields {
 
     pub(super) fn new(fields: &BTreeMap<&str, Bytes>) -> Self {
         let mut hash = Self {
-            map: HashMap::with_capacity_and_hasher(fields.len(), Hasher::default()),
+            map: HashMap::with_capacity_and_hasher(fields.len(), KeyHasher::default()),
             weight: Self::EMPTY_WEIGHT,
         };
         hash.set_all(fields);

@@ -4,12 +4,10 @@
 //! A limiter's pattern has taken the first step once, so a charge finds its meter without ever
 //! joining the pieces.
 
-use std::hash::{BuildHasher, Hasher as _, RandomState};
-use std::sync::LazyLock;
+use std::hash::Hasher as _;
 
 use counterstore_core::charges::KeyPattern;
-use foldhash::SharedSeed;
-use foldhash::fast::FoldHasher;
+use counterstore_core::driver::KeyHasher;
 
 /// How many locks a store has. A set of shards is one `u64`.
 pub(crate) const SHARDS: usize = u64::BITS as usize;
@@ -85,26 +83,8 @@ impl PartialEq for Text<'_> {
     }
 }
 
-/// A fast hash with secret seeds, so that clients cannot prepare subjects that collide.
-#[derive(Clone)]
-pub(crate) struct Hasher {
-    seed: u64,
-    shared: &'static SharedSeed,
-}
-
-impl Default for Hasher {
-    fn default() -> Self {
-        // foldhash would seed itself from addresses and the time; std asks the operating system.
-        fn random() -> u64 {
-            RandomState::new().hash_one(())
-        }
-        static SHARED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(random()));
-        Self {
-            seed: random(),
-            shared: &SHARED,
-        }
-    }
-}
+#[derive(Clone, Default)]
+pub(crate) struct Hasher(KeyHasher);
 
 impl Hasher {
     #[inline]
@@ -113,19 +93,10 @@ impl Hasher {
             Text::Tagged(pattern, tag) => (pattern.digest(), tag),
             Text::Whole(key) => KeyPattern::split(key).unwrap_or((0, key)),
         };
-        let mut hasher = FoldHasher::with_seed(self.seed ^ digest, self.shared);
+        let mut hasher = self.0.after(digest);
         hasher.write(tag);
         let hash = hasher.finish();
         Key { hash, text }
-    }
-}
-
-impl BuildHasher for Hasher {
-    type Hasher = FoldHasher<'static>;
-
-    #[inline]
-    fn build_hasher(&self) -> Self::Hasher {
-        FoldHasher::with_seed(self.seed, self.shared)
     }
 }
 

@@ -1,16 +1,15 @@
 //! Keys that differ only in their subject.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
-use foldhash::SharedSeed;
-use foldhash::fast::SeedableRandomState;
 use memchr::memchr;
 
 use super::Subject;
 use super::subject::MAX_TAG_BYTES;
 use crate::bounds::MAX_KEY_BYTES;
+use crate::key_hasher::KeyHasher;
 use crate::{Error, Result};
 
 /// The text around the tag in the keys `BEFORE{TAG}AFTER`. With any [`Subject`] it makes a valid key.
@@ -96,11 +95,7 @@ impl KeyPattern {
 }
 
 fn digest_of(head: &[u8], tail: &[u8]) -> u64 {
-    // foldhash would seed itself from addresses and the time; std asks the operating system.
-    static HASHER: LazyLock<SeedableRandomState> = LazyLock::new(|| {
-        let seed = RandomState::new().hash_one(());
-        SeedableRandomState::with_seed(seed, SharedSeed::global_random())
-    });
+    static HASHER: LazyLock<KeyHasher> = LazyLock::new(KeyHasher::default);
     HASHER.hash_one((head, tail))
 }
 

@@ -24,6 +24,7 @@ mod url_options;
 
 pub use crate::expiry::ttl_millis;
 pub use crate::fault::{Fault, unexpected_reply, unsupported};
+pub use crate::key_hasher::KeyHasher;
 pub use crate::list::OwnedList;
 pub use crate::meter::format::{MeterWrite, meter_end};
 pub use evaluate::evaluate;
